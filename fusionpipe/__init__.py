@@ -1,0 +1,1 @@
+"""Classify white blood cells in microscope images."""

@@ -1,0 +1,1 @@
+"""Datasets, decoding, enhancement, the cell view and finding copies."""

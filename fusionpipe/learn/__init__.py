@@ -1,0 +1,1 @@
+"""Selectors, classifiers, folds, evaluation and saved models."""

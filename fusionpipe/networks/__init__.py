@@ -1,0 +1,1 @@
+"""Architectures, weights, inference and training."""

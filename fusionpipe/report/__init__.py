@@ -1,0 +1,1 @@
+"""Tables, the workbook, figures and HTML pages."""

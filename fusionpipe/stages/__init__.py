@@ -1,0 +1,1 @@
+"""One module a stage. Import the functions from fusionpipe itself."""
