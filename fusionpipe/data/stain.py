@@ -1,0 +1,40 @@
+"""Optical density, and the colour map that makes one laboratory's stain look like another's."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+FLARE = 0.06  # stray light as a share of the background; it keeps the density of near-black pixels from being noise
+NUCLEUS = np.array([1.05, 1.45, 0.55], np.float32)  # standard densities in red, green and blue
+RED_CELL = np.array([0.14, 0.28, 0.22], np.float32)
+WHITE = 240
+
+
+@dataclass(frozen=True)
+class Stain:
+    """One image's own references: the RGB of bare glass, and the densities of its nucleus and its red cells."""
+
+    glass: np.ndarray
+    nucleus: np.ndarray
+    red_cell: np.ndarray
+
+    def standardise(self, od: np.ndarray) -> np.ndarray:
+        """Map densities linearly, so that the nucleus takes its standard colour and red cells come near theirs."""
+        gain = NUCLEUS.sum() / max(float(self.nucleus.sum()), 0.2)
+        source = gain * np.stack([self.nucleus, 3 * self.red_cell])
+        target = np.stack([NUCLEUS, 3 * RED_CELL * np.linalg.norm(gain * self.red_cell) / np.linalg.norm(RED_CELL)])
+        change = source.T @ np.linalg.solve(source @ source.T + 0.02 * np.eye(2), target - source)
+        return cv2.transform(od, (gain * (np.eye(3) + change)).T)
+
+
+def density(rgb: np.ndarray, glass: np.ndarray) -> np.ndarray:
+    """Return each channel's optical density (natural logarithm) against the colour of bare glass."""
+    table = -np.log((np.arange(256)[:, None] / np.maximum(glass, 1) + FLARE) / (1 + FLARE))
+    return cv2.LUT(rgb, table.astype(np.float32)[None])
+
+
+def render(od: np.ndarray) -> np.ndarray:
+    """Return the uint8 RGB picture that has these densities on near-white glass."""
+    light = cv2.exp(-od) * (WHITE * (1 + FLARE)) - WHITE * FLARE
+    return cv2.convertScaleAbs(np.maximum(light, 0))
