@@ -1,0 +1,130 @@
+"""Build any network by name, load its weights strictly, and read one of its layers."""
+
+import pickle
+import sys
+
+import timm
+import torch
+import torchvision
+from torch import nn
+
+from fusionpipe.errors import InputError
+from fusionpipe.networks.addition_net import AdditionNet
+from fusionpipe.networks.catalogue import ABLATIONS, ADDITION_NET, SMALL_CNNS, entry
+from fusionpipe.networks.mixer import Mixer
+from fusionpipe.networks.small_cnns import small_cnn
+from fusionpipe.networks.weights import Weights, timm_name
+
+IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+FC_WIDTH = 4096
+
+
+class Network(nn.Module):
+    """An architecture with its preprocessing. It takes (n, 3, size, size) RGB in 0..255 and returns logits."""
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(self, name: str, classes: int, size: int | None = None) -> None:
+        super().__init__()
+        self.name = name
+        self.body, self.size = _architecture(name, classes, size or entry(name).size)
+        config = getattr(self.body, "pretrained_cfg", IMAGENET)
+        for key in ("mean", "std"):
+            self.register_buffer(key, 255 * torch.tensor(config[key]).view(1, 3, 1, 1), persistent=False)
+
+    def normalise(self, x: torch.Tensor) -> torch.Tensor:
+        return (x - self.mean) / self.std
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.body(self.normalise(x))
+
+
+class Layer(nn.Module):
+    """One layer of a network as features. It takes (n, size, size, 3) uint8 RGB."""
+
+    def __init__(self, network: Network, layer: str) -> None:
+        super().__init__()
+        self.network, self.layer = network, layer
+        self.taken: list[torch.Tensor] = []
+        modules = list(network.body.modules())
+        has_fc = entry(network.name).layer == "fc2"
+        if layer in ("fc1", "fc2"):
+            if not has_fc:
+                raise InputError(f"{network.name} has no layer {layer}. Use {network.name}@pool or @logits.")
+            wide = [m for m in modules if isinstance(m, nn.Linear | nn.Conv2d) and len(m.weight) == FC_WIDTH]
+            wide[layer == "fc2"].register_forward_hook(lambda _, __, out: self.taken.append(out.clone()))
+        elif layer == "pool" and has_fc:
+            features = network.body.get_submodule("features")
+            features.register_forward_hook(lambda _, __, out: self.taken.append(out.mean((2, 3))))
+        elif layer == "pool" and not entry(network.name).timm:
+            head = [m for m in modules if isinstance(m, nn.Linear)][-1]
+            head.register_forward_hook(lambda _, given, __: self.taken.append(given[0]))
+        elif layer == "pool":
+            self.layer = "pre_logits"
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        x = self.network.normalise(images.permute(0, 3, 1, 2).to(self.network.mean.dtype))
+        body = self.network.body
+        if self.layer == "pre_logits":
+            return body.forward_head(body.forward_features(x), pre_logits=True).flatten(1)  # type: ignore[operator]
+        logits = body(x)
+        return logits if self.layer == "logits" else self.taken.pop().flatten(1)
+
+
+def load(weights: Weights, size: int | None = None, classes: int | None = None, need_head: bool = False) -> Network:
+    """Build the network and load every one of its weights. With `classes`, its head is new, for fine-tuning."""
+    name = weights.network
+    try:
+        state = timm.models.load_state_dict(str(weights.path), weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError):
+        raise InputError(f"{weights.path} is not a checkpoint of plain tensors. Save it as safetensors.") from None
+    state = {key: value for key, value in state.items() if not key.startswith(("aux1.", "aux2."))}
+    size = size or weights.training.get("size")
+    with torch.device("meta"):
+        probe = Network(name, 2, size).body
+        other = Network(name, 3, size).body.state_dict()
+    head = [key for key, value in probe.state_dict().items() if value.shape != other[key].shape]
+    convert = getattr(sys.modules[type(probe).__module__], "checkpoint_filter_fn", None)
+    if convert is None and name.startswith("vgg"):
+        convert = lambda state, _: timm.models.vgg._filter_fn(state)  # noqa: E731
+    try:
+        state = convert(state, probe) if convert else state
+        if classes is not None or head[0] not in state:
+            if need_head:
+                raise InputError(f"{weights.path} has no classification head, so {name} has no logits. Use @pool.")
+            state = {key: value for key, value in state.items() if key not in head}
+        network = Network(name, classes or len(state.get(head[0], "..")), size)
+        missing, extra = network.body.load_state_dict(state, strict=False)
+        wrong = [key for key in missing if key not in head] + extra
+    except (RuntimeError, KeyError) as error:
+        wrong = [str(error).splitlines()[-1].strip()]
+    if wrong:
+        raise InputError(f"{weights.path} does not hold weights for {name} ({wrong[0]}). Name its own architecture.")
+    return network
+
+
+def _architecture(name: str, classes: int, size: int | None) -> tuple[nn.Module, int]:
+    if not entry(name).timm:
+        assert size is not None
+        fixed = name == ADDITION_NET and size != entry(name).size
+        if fixed or size % 8 and name in ABLATIONS or size < (64 if name == "alexnet" else 16):
+            raise InputError(f"{name} cannot take size={size}. Its usual size is {entry(name).size}.")
+        return _own(name, classes, size), size
+    full = timm_name(name)
+    config = timm.get_pretrained_cfg(full)
+    size = size or (config.input_size[-1] if config else 224)
+    options = {"img_size": size} if config and config.fixed_input_size else {}
+    return timm.create_model(full, num_classes=classes, **options), size
+
+
+def _own(name: str, classes: int, size: int) -> nn.Module:
+    if name == ADDITION_NET:
+        return AdditionNet(classes)
+    if name in ABLATIONS:
+        return Mixer(classes, *ABLATIONS[name])
+    if name in SMALL_CNNS:
+        return small_cnn(name, classes, size)
+    if name == "alexnet":
+        return torchvision.models.alexnet(num_classes=classes)
+    return torchvision.models.googlenet(num_classes=classes, aux_logits=False, transform_input=True, init_weights=False)

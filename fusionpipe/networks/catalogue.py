@@ -1,0 +1,48 @@
+"""The networks that have short names. Any other name is looked up in timm."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Entry:
+    timm: str | None = None  # the timm name with its weights' tag; None for networks defined elsewhere
+    layer: str = "pool"
+    size: int | None = None  # the input side; None takes it from timm
+
+
+ADDITION_NET = "4b-additionnet"
+ABLATIONS = {  # name: (ConvMixer patch sizes, Swin patch sizes)
+    "convmixer": ((2,), ()),
+    "swin": ((), (2,)),
+    "mp-convmixer": ((2, 4, 8), ()),
+    "mp-convmixer-swin": ((2, 4, 8), (2,)),
+    "mp-swin": ((), (2, 4)),
+    "convmixer-mp-swin": ((2,), (2, 4)),
+    "sc-mp-mixer": ((2, 4, 8), (2, 4)),
+}
+SMALL_CNNS = ("cnn1", "cnn2", "cnn3")
+FROM_SCRATCH = (ADDITION_NET, *ABLATIONS, *SMALL_CNNS)
+TORCHVISION = {"alexnet": "AlexNet_Weights", "googlenet": "GoogLeNet_Weights"}
+
+NETWORKS = {
+    "resnet50": Entry("resnet50.tv_in1k"),
+    "efficientnet_b0": Entry("efficientnet_b0.ra_in1k"),
+    "vgg16": Entry("vgg16.tv_in1k", "fc2"),
+    "vgg19": Entry("vgg19.tv_in1k", "fc2"),
+    "resnet101": Entry("resnet101.tv_in1k"),
+    "mobilenet": Entry("mobilenetv1_100.ra4_e3600_r224_in1k"),
+    "mobilenetv2": Entry("mobilenetv2_100.ra_in1k"),
+    "densenet201": Entry("densenet201.tv_in1k"),
+    "inception_resnet_v2": Entry("inception_resnet_v2.tf_in1k"),
+    "dinov2": Entry("vit_small_patch14_dinov2.lvd142m", size=224),
+    "alexnet": Entry(layer="fc2", size=224),
+    "googlenet": Entry(size=224),
+    ADDITION_NET: Entry(layer="fc2", size=227),
+    **dict.fromkeys(ABLATIONS, Entry(size=112)),
+    **dict.fromkeys(SMALL_CNNS, Entry(size=64)),
+}
+LAYERS = ("pool", "logits", "fc1", "fc2")
+
+
+def entry(name: str) -> Entry:
+    return NETWORKS.get(name) or Entry(name, "fc2" if name.startswith("vgg") else "pool")

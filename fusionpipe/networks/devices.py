@@ -1,0 +1,53 @@
+"""Choose the device and its arithmetic. Nothing heavy is imported on a machine with no GPU."""
+
+import os
+import shutil
+import sys
+from functools import cache
+from types import ModuleType
+
+from fusionpipe.errors import InputError, choose
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+PRECISIONS = ("fast", "fp32")
+
+
+def cores() -> int:
+    from joblib import cpu_count  # respects container limits
+
+    return int(cpu_count())
+
+
+@cache
+def pick_device(device: str = "auto") -> str:
+    """Return CUDA, else Apple's MPS, else the CPU; or check the one that was asked for."""
+    kind, colon, index = device.partition(":")
+    kind = choose("device", kind, DEVICES)
+    may_have_gpu = sys.platform == "darwin" or shutil.which("nvidia-smi") or os.access("/dev/nvidiactl", os.F_OK)
+    if kind == "cpu" or (kind == "auto" and not may_have_gpu):
+        return "cpu"
+    import torch
+
+    present = ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
+    if kind == "auto":
+        return [*present, "cpu"][0]
+    if kind not in present or (colon and index not in map(str, range(torch.cuda.device_count()))):
+        raise InputError(f"device={device} is not available to torch on this machine. Use device=cpu or device=auto.")
+    return kind + colon + index
+
+
+def openvino() -> ModuleType:
+    """Import OpenVINO with no telemetry: it reports each import unless that package cannot be imported."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    return openvino
+
+
+def arithmetic(device: str, precision: str) -> str:
+    """Return the number format that networks run in: f32, bf16 or f16."""
+    if precision == "fp32":
+        return "f32"
+    if device != "cpu":
+        return "f16"
+    return "bf16" if "BF16" in openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"

@@ -1,0 +1,124 @@
+"""Find a network's weights: a local file, a network trained here, or a download. Never random ones."""
+
+import hashlib
+import json
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fusionpipe.errors import InputError, check_format, unknown
+from fusionpipe.networks.catalogue import ADDITION_NET, FROM_SCRATCH, NETWORKS, TORCHVISION, entry
+
+FORMAT = 1
+PRETRAIN = (
+    f"`make train dataset=cifar100 network={ADDITION_NET}` pretrains it (minutes on a GPU; add `schedule=short` "
+    "for under an hour on a laptop's CPU)"
+)
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+class MissingWeights(InputError):
+    """A network's weights cannot be had. The message gives the fix."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    network: str
+    path: Path
+    digest: str
+    training: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)  # set by `train`
+
+
+def find_weights(name: str, file: Path | None = None, models: Path | None = None) -> Weights:
+    """Return the weights for `name`: `file` if given, else the newest match in `models`, else the published ones."""
+    if file is None and models is not None:
+        file = _trained(f"cifar100-{name}" if name == ADDITION_NET else name, models)
+    if file is None:
+        file = _published(name)
+    elif not file.is_file():
+        raise MissingWeights(f"The weights file {file} for {name} does not exist. Check the path in weights=.")
+    with file.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    training = _training_record(file)
+    return Weights(training.get("network", name), file.absolute(), digest, training)
+
+
+def timm_name(name: str) -> str:
+    """Return the timm name for a short or a timm name, or raise with the nearest one."""
+    import timm
+
+    full = entry(name).timm or name
+    if not timm.is_model(full) or ("." in full and full not in timm.list_pretrained()):
+        raise unknown("block or network", name, [*NETWORKS, *timm.list_models(), *timm.list_pretrained()])
+    return full
+
+
+def _trained(name: str, models: Path) -> Path | None:
+    pattern = re.compile(re.escape(name) + r"(-[0-9a-f]{8})?\.safetensors")
+    matches = [path for path in models.glob("*.safetensors") if pattern.fullmatch(path.name)]
+    return max(matches, key=lambda path: path.stat().st_mtime_ns, default=None)
+
+
+def _training_record(file: Path) -> dict[str, Any]:
+    if file.suffix != ".safetensors":
+        return {}
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(file, "np") as stream:
+            record = json.loads((stream.metadata() or {}).get("fusionpipe", "{}"))
+    except SafetensorError as error:
+        raise InputError(f"{file} is not a whole safetensors file ({error}). Download or train it again.") from None
+    check_format(file, record.get("format", FORMAT), FORMAT)
+    return record
+
+
+def _published(name: str) -> Path:
+    if name in FROM_SCRATCH:
+        fix = PRETRAIN if name == ADDITION_NET else f"`make train network={name}` trains it and names the block"
+        raise MissingWeights(f"{name} has no weights yet: {fix}.")
+    try:
+        return _from_torchvision(name) if name in TORCHVISION else _from_hub(name)
+    except InputError:
+        raise
+    except Exception as error:  # each HTTP client has its own family of errors
+        cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
+        raise MissingWeights(
+            f"The weights of {name} ({entry(name).timm or 'torchvision'}) could not be downloaded: {cause.rstrip('.')}. "
+            f"Check the connection, or fetch them elsewhere and pass weights={name}=FILE."
+        ) from None
+
+
+def _from_hub(name: str) -> Path:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+
+    repo, filename = f"timm/{entry(name).timm}", "model.safetensors"
+    if name not in NETWORKS:
+        import timm
+
+        config = timm.get_pretrained_cfg(timm_name(name))
+        if config is None or not config.hf_hub_id:
+            raise MissingWeights(f"timm has no published weights for {name}. Pass weights={name}=FILE.")
+        repo, filename = config.hf_hub_id, config.hf_hub_filename or filename
+    if isinstance(cached := try_to_load_from_cache(repo, filename), str):
+        return Path(cached)
+    get_hf_file_metadata(hf_hub_url(repo, filename), timeout=5)  # fails in seconds, where a download retries
+    return Path(hf_hub_download(repo, filename))
+
+
+def _from_torchvision(name: str) -> Path:
+    from urllib.request import urlopen
+
+    import torch
+    import torchvision
+
+    url = getattr(torchvision.models, TORCHVISION[name]).DEFAULT.url
+    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    if not path.exists():
+        urlopen(url, timeout=5).close()  # torch's download has no time limit
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(path), hash_prefix=path.stem.rpartition("-")[2])
+    return path
