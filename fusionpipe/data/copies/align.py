@@ -1,14 +1,41 @@
 """Find the affine maps on which many matching keypoints of two images agree."""
 
+from collections.abc import Iterator
+
+import cv2
 import numba
 import numpy as np
 
-MIN_LIKENESS = 0.75 * 127**2
+from fusionpipe.data.copies.keypoints import LENGTH
+from fusionpipe.data.copies.sketch import Sketch
+
+MIN_LIKENESS = 0.75 * LENGTH**2
 MIN_INLIERS = 4
+MAX_ZOOM = 3.3
+MAX_STRETCH = 2
+GUESSES = 3  # a caption or reflected padding can gather more matches than the picture itself
+
+
+def alignments(first: Sketch, second: Sketch) -> Iterator[np.ndarray]:
+    """Yield 2x3 maps from the first thumbnail to the second, the best supported first."""
+    partner = _match(first.descriptors, second.descriptors)
+    source, target = first.keypoints[partner >= 0], second.keypoints[partner[partner >= 0]]
+    for _ in range(GUESSES):
+        agree = _consensus(source, target)
+        if np.count_nonzero(agree) < MIN_INLIERS:
+            return
+        warp, inliers = cv2.estimateAffine2D(
+            source[agree, :2], target[agree, :2], ransacReprojThreshold=1.5, maxIters=50, refineIters=3
+        )
+        if warp is not None and inliers.sum() >= MIN_INLIERS and np.isfinite(warp).all():
+            long, short = np.linalg.svd(warp[:, :2], compute_uv=False)
+            if short > 1 / MAX_ZOOM and long < min(MAX_ZOOM, MAX_STRETCH * short):
+                yield warp
+        source, target = source[~agree], target[~agree]
 
 
 @numba.njit(nogil=True, cache=True)
-def match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return, for each row of the first descriptors, its mutual nearest neighbour in the second, or -1."""
     forward, backward = np.full(len(first), -1), np.full(len(second), -1)
     best = np.full(len(second), MIN_LIKENESS)
@@ -29,7 +56,7 @@ def match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(nogil=True, cache=True)
-def consensus(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _consensus(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Mark the largest set of matched keypoints that roughly follow the similarity transform which one implies."""
     count = len(first)
     best, most = np.zeros(count, np.bool_), 0

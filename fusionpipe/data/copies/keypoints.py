@@ -46,9 +46,10 @@ def _detect(blurred: np.ndarray, mask: np.ndarray) -> np.ndarray:
     peaks = np.flatnonzero(response[1:-1] >= highest) + height * width
     _, y, x = np.unravel_index(peaks, blurred.shape)
     clear = cv2.erode(mask, np.ones((7, 7), np.uint8), borderValue=0)
+    busy = cv2.blur(response[2], (21, 21)).ravel()  # ranks by local contrast, or a caption would take every place
     response = response.ravel()
     peaks = peaks[(clear[y, x] > 0) & (response[peaks] > MIN_RESPONSE)]
-    peaks = peaks[np.argsort(-response[peaks], kind="stable")[:MAX_KEYPOINTS]]
+    peaks = peaks[np.argsort(-response[peaks] / (busy[peaks % busy.size] + 1) ** 0.75, kind="stable")[:MAX_KEYPOINTS]]
 
     strides = np.array([[1], [width], [width * height]])
     before, after = response[peaks - strides], response[peaks + strides]
@@ -65,4 +66,4 @@ def _describe(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     handedness = np.copysign(1, spectrum[:, :, 2].imag.sum(axis=1))
     values = np.hstack([spectrum.real[:, KEPT], spectrum.imag[:, KEPT & (HARMONICS > 0)] * handedness[:, None]])
     values *= LENGTH / (np.linalg.norm(values, axis=1, keepdims=True) + 1e-6)
-    return angle, handedness, np.rint(values).astype(np.int8)
+    return angle, handedness, np.rint(values).astype(np.int8, order="C")

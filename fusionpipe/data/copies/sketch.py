@@ -17,6 +17,7 @@ class Sketch(NamedTuple):
     digest: bytes  # of the decoded pixels
     thumbnail: np.ndarray  # grey, with any plain padding painted over
     outline: np.ndarray  # (corners, 2): the convex part of the thumbnail that is not padding
+    grain: float  # thumbnail pixels to one pixel of the image, if that is over 1
     keypoints: np.ndarray
     descriptors: np.ndarray
 
@@ -34,7 +35,7 @@ def sketch(image: np.ndarray) -> Sketch:
     outline = ((outline - (left, top) + 0.5) * thumbnail.shape[::-1] / (width, height) - 0.5).astype(np.float32)
     mask = inside(outline, thumbnail.shape)
     thumbnail = _paint_over(thumbnail, mask)
-    return Sketch(digest.digest(), thumbnail, outline, *find_keypoints(thumbnail, mask))
+    return Sketch(digest.digest(), thumbnail, outline, max(1.0, float(zoom)), *find_keypoints(thumbnail, mask))
 
 
 def inside(outline: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -56,7 +57,7 @@ def _outline(grey: np.ndarray) -> np.ndarray:
     if counts[level] > 0.04 * len(rim):
         content = cv2.medianBlur(~cv2.inRange(grey, level - PADDING_TOLERANCE, level + PADDING_TOLERANCE), 5)
         area = cv2.countNonZero(content)
-        if area > grey.size / 10:
+        if area > grey.size / 100:
             contours, _ = cv2.findContours(content, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
             hull = cv2.convexHull(np.concatenate(contours))
             if area > 0.8 * cv2.contourArea(hull):
