@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-FLARE = 0.06  # stray light as a share of the background; it keeps the density of near-black pixels from being noise
+FLARE = 0.12  # stray light as a share of the background; it keeps the density of near-black pixels from being noise
 NUCLEUS = np.array([1.05, 1.45, 0.55], np.float32)  # standard densities in red, green and blue
 RED_CELL = np.array([0.14, 0.28, 0.22], np.float32)
 WHITE = 240
+RIDGE = 0.005
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,21 @@ class Stain:
 
     glass: np.ndarray
     nucleus: np.ndarray
-    red_cell: np.ndarray
+    red_cell: np.ndarray | None  # None where the image shows none
 
     def standardise(self, od: np.ndarray) -> np.ndarray:
-        """Map densities linearly, so that the nucleus takes its standard colour and red cells come near theirs."""
+        """Map densities linearly, so that the nucleus takes its standard colour and red cells their standard hue.
+
+        The map is the least change from a plain gain that does so. The ridge keeps it mild when the two references
+        are nearly one colour.
+        """
         gain = NUCLEUS.sum() / max(float(self.nucleus.sum()), 0.2)
-        source = gain * np.stack([self.nucleus, 3 * self.red_cell])
-        target = np.stack([NUCLEUS, 3 * RED_CELL * np.linalg.norm(gain * self.red_cell) / np.linalg.norm(RED_CELL)])
-        change = source.T @ np.linalg.solve(source @ source.T + 0.02 * np.eye(2), target - source)
+        source, target = [gain * self.nucleus], [NUCLEUS]
+        if self.red_cell is not None:
+            source.append(gain * self.red_cell)
+            target.append(RED_CELL * np.linalg.norm(source[1]) / np.linalg.norm(RED_CELL))
+        given = np.array(source)
+        change = given.T @ np.linalg.solve(given @ given.T + RIDGE * np.eye(len(given)), np.array(target) - given)
         return cv2.transform(od, (gain * (np.eye(3) + change)).T)
 
 

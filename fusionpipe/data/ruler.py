@@ -1,0 +1,31 @@
+"""Measure red cells, which are about 7.5 micrometres across in every laboratory."""
+
+import cv2
+import numpy as np
+
+RADII = np.geomspace(3.5, 24, 29, dtype=np.float32)
+
+
+def red_cell_diameter(green: np.ndarray, where: np.ndarray) -> tuple[float, float]:
+    """Return the usual diameter of the dark discs in a small uint8 picture, and the evidence for it.
+
+    This is a Hough transform: each edge pixel within the mask `where` votes, at each radius, for a centre on its
+    darker side. Bins grow with the radius, so no size is favoured. One whole disc gives evidence of about 1.
+    """
+    dx, dy = cv2.spatialGradient(green)
+    strength = cv2.magnitude(dx.astype(np.float32), dy.astype(np.float32))
+    level = max(0.5 * float(np.sort(strength[where])[int(0.95 * where.sum())]), 16) if where.any() else 16
+    y, x = np.nonzero(cv2.Canny(dx, dy, 0.7 * level, level, L2gradient=True).view(bool) & where)
+    step = np.stack([dx[y, x], dy[y, x]]) / strength[y, x]
+    pitch = 0.2 * RADII[:, None]
+    columns, rows = ((side / pitch).astype(np.int32) + 12 for side in green.shape[::-1])
+    starts = np.concatenate([[0], np.cumsum(rows * columns)]).astype(np.int32)
+    across = (x.astype(np.float32) / pitch + (5.5 - 5 * step[0])).astype(np.int32)
+    down = (y.astype(np.float32) / pitch + (5.5 - 5 * step[1])).astype(np.int32)
+    votes = np.bincount((starts[:-1, None] + down * columns + across).ravel(), minlength=starts[-1]).astype(np.float32)
+    score = np.add.reduceat(votes * (votes - 1) * (votes - 2) * (votes - 3), starts[:-1]) / (2 * RADII) ** 4
+    score = np.convolve(score, [0.25, 0.5, 0.25], "same")
+    weight = score * RADII
+    best = int(weight.argmax())
+    near = slice(max(best - 2, 0), best + 3)
+    return 2 * float(np.exp(np.average(np.log(RADII[near]), weights=weight[near] ** 2 + 1e-12))), float(score[best])
