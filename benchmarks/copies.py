@@ -1,4 +1,4 @@
-"""Measure the copy finder: python benchmarks/copies.py [bccd] [made] [marks] [plain] [search]. Reads $FUSIONPIPE_DATA."""
+"""Measure the copy finder on the images under $FUSIONPIPE_DATA. docs/copies.md holds the figures."""
 
 import argparse
 import csv

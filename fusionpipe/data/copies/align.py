@@ -10,7 +10,7 @@ from fusionpipe.data.copies.keypoints import LENGTH
 from fusionpipe.data.copies.sketch import Sketch
 
 MIN_LIKENESS = 0.75 * LENGTH**2
-MIN_INLIERS = 4
+MIN_INLIERS = 6
 MAX_ZOOM = 3.3
 MAX_STRETCH = 2
 GUESSES = 3  # a caption or reflected padding can gather more matches than the picture itself
@@ -44,7 +44,7 @@ def _match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         for j in range(len(second)):
             likeness = 0
             for k in range(32):
-                likeness += np.int16(first[i, k]) * np.int16(second[j, k])
+                likeness += first[i, k] * second[j, k]  # Numba widens int8
             if likeness > top:
                 top, forward[i] = likeness, j
             if likeness > best[j]:

@@ -45,7 +45,7 @@ def _detect(blurred: np.ndarray, mask: np.ndarray) -> np.ndarray:
     highest = np.maximum(np.maximum(around[:-2], around[1:-1]), around[2:])
     peaks = np.flatnonzero(response[1:-1] >= highest) + height * width
     _, y, x = np.unravel_index(peaks, blurred.shape)
-    clear = cv2.erode(mask, np.ones((7, 7), np.uint8), borderValue=0)
+    clear = cv2.erode(mask, np.ones((5, 5), np.uint8))
     busy = cv2.blur(response[2], (21, 21)).ravel()  # ranks by local contrast, or a caption would take every place
     response = response.ravel()
     peaks = peaks[(clear[y, x] > 0) & (response[peaks] > MIN_RESPONSE)]

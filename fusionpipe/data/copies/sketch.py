@@ -41,7 +41,7 @@ def sketch(image: np.ndarray) -> Sketch:
 def inside(outline: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Return a 0/1 mask of a convex outline, less the rim in which padding blends with the picture."""
     mask = cv2.fillConvexPoly(np.zeros(shape, np.uint8), np.rint(outline).astype(np.int32), 1)
-    return cv2.erode(mask, np.ones((5, 5), np.uint8))
+    return cv2.erode(mask, np.ones((5, 5), np.uint8), borderValue=0)
 
 
 def _resize(grey: np.ndarray, zoom: float) -> np.ndarray:

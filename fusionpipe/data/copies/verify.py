@@ -10,11 +10,11 @@ from fusionpipe.data.copies.align import alignments
 from fusionpipe.data.copies.sketch import Sketch, inside
 
 MIN_OVERLAP = 0.4  # of the smaller picture
-MIN_AREA = 0.1  # of the thumbnail, textured and agreeing
+MIN_AREA = 0.08  # of the thumbnail, textured and agreeing
 MIN_SHARE = 0.7  # of the textured overlap; the rest allows for reflected or repeated padding
 MIN_CORRELATION = 0.75  # for a window to agree
 MAX_FLAW = 0.3  # mean squared difference in the worst window, when the frames coincide
-WINDOW = (9, 9)
+WINDOW = 9  # pixels
 
 
 def same_picture(first: Sketch, second: Sketch) -> bool:
@@ -36,13 +36,13 @@ def _agree(first: Sketch, second: Sketch, warp: np.ndarray) -> bool:
     grain = max(1, 0.7 * first.grain, 0.7 * second.grain / zoom)
     a = _level(_detail(first.thumbnail, grain), mask)
     b = _level(cv2.warpAffine(_detail(second.thumbnail, grain * zoom), back, shape[::-1]), mask)
-    aa, bb, ab = (cv2.blur(product, WINDOW) for product in (a * a, b * b, a * b))
+    aa, bb, ab = (cv2.blur(product, (round(WINDOW * grain),) * 2) for product in (a * a, b * b, a * b))
     centre = _centre(shape)
     # Coinciding frames line up dust and captions, and leave no padding to excuse a difference.
     if _frames_coincide(first.outline, outline) and ((aa + bb - 2 * ab) * centre).max() > MAX_FLAW:
         return False
 
-    textured = np.minimum(5 * (aa + bb), 1) * mask
+    textured = np.clip(5 * (aa + bb) - 1, 0, 1) * mask  # 0 where both hold only noise
     agreeing = textured * (ab > MIN_CORRELATION * np.sqrt(np.abs(aa * bb)))
     centre *= cv2.warpAffine(_centre(second.thumbnail.shape), back, shape[::-1])
     return bool(agreeing.mean() > MIN_AREA and (agreeing * centre).sum() > MIN_SHARE * (textured * centre).sum())
