@@ -8,10 +8,10 @@ import numpy as np
 from fusionpipe.data.locate import LEAST_CONTRAST, distance_to, nucleus_at, peak, quantile
 from fusionpipe.data.ruler import red_cell_diameter
 from fusionpipe.data.segment import SIDE, SPAN, segment
-from fusionpipe.data.stain import NUCLEUS, Stain, density, render
+from fusionpipe.data.stain import NUCLEUS, WHITE, Stain, density, render
 
 SEARCH = 96  # the frame is searched at the area of a square with this side
-RULE = 1
+WINDOW = 100  # the part of the crop that the view shows, in pixels
 
 
 @dataclass(frozen=True)
@@ -19,16 +19,33 @@ class Cell:
     """A square crop around a white cell, or the whole frame if none was `found`."""
 
     found: bool
-    plain: np.ndarray  # uint8 RGB in the image's own colours
+    crop: np.ndarray  # uint8 RGB in the image's own colours, with the surroundings
     stain: Stain
     extent: float  # the crop's side over the frame's shorter side
-    nucleus: np.ndarray  # boolean masks of `plain`
+    nucleus: np.ndarray  # boolean masks of `crop`
     body: np.ndarray
 
     @property
     def image(self) -> np.ndarray:
-        """The crop in the standard stain, as uint8 RGB."""
-        return render(self.stain.standardise(density(self.plain, self.stain.glass))) if self.found else self.plain
+        """The cell alone, in the standard stain on white glass, as uint8 RGB."""
+        return self._alone(standard=True)
+
+    @property
+    def plain(self) -> np.ndarray:
+        """The same picture as `image`, in the colours of the photograph."""
+        return self._alone(standard=False)
+
+    def _alone(self, standard: bool) -> np.ndarray:
+        if not self.found:
+            return self.crop
+        fade = np.clip(1.6 - distance_to(self.body) / 5, 0, 1)  # to glass, from 3 to 8 pixels beyond the cell's edge
+        od = density(self.crop, self.stain.glass) * cv2.merge([fade] * 3)
+        glass = WHITE if standard else self.stain.glass
+        picture = render(self.stain.standardise(od) if standard else od, glass)
+        left, top, width, height = cv2.boundingRect(self.body.view(np.uint8))
+        zoom = SIDE / WINDOW
+        move = np.column_stack([zoom * np.eye(2), SIDE / 2 - zoom * np.array([left + width / 2, top + height / 2])])
+        return cv2.warpAffine(picture, move, (SIDE, SIDE), borderValue=glass.tolist())
 
 
 def find_cell(rgb: np.ndarray) -> Cell:
@@ -36,8 +53,7 @@ def find_cell(rgb: np.ndarray) -> Cell:
     if cell := _search(rgb, min(rgb.shape[:2])):
         return cell
     everything = np.ones((SIDE, SIDE), bool)
-    white = Stain(np.full(3, 255, np.float32), NUCLEUS, None)
-    return Cell(False, _resize(rgb, SIDE, SIDE), white, 1.0, everything, everything)
+    return Cell(False, _resize(rgb, SIDE, SIDE), Stain(WHITE, NUCLEUS, None), 1.0, everything, everything)
 
 
 def _search(rgb: np.ndarray, frame: int) -> Cell | None:
@@ -67,12 +83,9 @@ def _search(rgb: np.ndarray, frame: int) -> Cell | None:
     if nucleus is None:
         return None
 
-    # With no red cell to measure, a large nucleus means that the image is already a crop, to be kept whole.
-    guess = np.clip(1.25 * np.sqrt(nucleus.sum()), usual, min(green.shape) / SPAN)
-    trust = (evidence * min(measured / usual, 1) ** 2 / 0.4) ** 3
-    unit = guess * (measured / guess) ** (trust / (1 + trust)) if RULE else usual
-    again = nucleus_at(purple, x, y, unit)
-    nucleus = nucleus if again is None else again
+    unit = _scale(measured, evidence, usual, np.count_nonzero(nucleus))
+    if not 0.85 < unit / usual < 1.15 and (again := nucleus_at(purple, x, y, unit)) is not None:
+        nucleus = again
 
     colour = _median(od, nucleus & (purple >= quantile(purple[nucleus], 0.3)))
     if colour[1] < max(0.2, 0.8 * colour[0], 1.6 * colour[2], quantile(od[..., 1][valid], 0.6)):
@@ -83,8 +96,18 @@ def _search(rgb: np.ndarray, frame: int) -> Cell | None:
 
     left, top, width, height = cv2.boundingRect(nucleus.view(np.uint8))
     side = float(SPAN * unit * zoom.min())
-    plain = _crop(rgb, np.array([left + width / 2, top + height / 2]) * zoom, side, glass)
-    return Cell(True, plain, Stain(glass, colour, red_cell), side / frame, *segment(density(plain, glass), red_cell))
+    crop = _crop(rgb, np.array([left + width / 2, top + height / 2]) * zoom, side, glass)
+    return Cell(True, crop, Stain(glass, colour, red_cell), side / frame, *segment(density(crop, glass), red_cell))
+
+
+def _scale(measured: float, evidence: float, usual: float, nucleus_area: int) -> float:
+    """Return the diameter of a red cell, from the ruler's reading as far as it can be trusted."""
+    # With no red cell to measure, a large nucleus means that the image is already a crop, to be kept whole.
+    guess = np.clip(1.25 * np.sqrt(nucleus_area), usual, 5 * usual / SPAN)
+    trust = (evidence * min(measured / usual, 1) ** 2 / 0.4) ** 3
+    change = np.log(guess / usual) + np.log(measured / guess) * trust / (1 + trust)
+    # Red cells themselves vary by a tenth, so a small departure from the usual framing is only half believed.
+    return float(usual * np.exp(change * (1 - 0.5 * np.exp(-((change / 0.3) ** 2)))))
 
 
 def _resize(rgb: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 FLARE = 0.12  # stray light as a share of the background; it keeps the density of near-black pixels from being noise
 NUCLEUS = np.array([1.05, 1.45, 0.55], np.float32)  # standard densities in red, green and blue
 RED_CELL = np.array([0.14, 0.28, 0.22], np.float32)
-WHITE = 240
+WHITE = np.full(3, 240, np.float32)  # standard glass
 RIDGE = 0.005
 
 
@@ -42,7 +42,7 @@ def density(rgb: np.ndarray, glass: np.ndarray) -> np.ndarray:
     return cv2.LUT(rgb, table.astype(np.float32)[None])
 
 
-def render(od: np.ndarray) -> np.ndarray:
-    """Return the uint8 RGB picture that has these densities on near-white glass."""
-    light = cv2.exp(-od) * (WHITE * (1 + FLARE)) - WHITE * FLARE
+def render(od: np.ndarray, glass: np.ndarray) -> np.ndarray:
+    """Return the uint8 RGB picture that has these densities against `glass`."""
+    light = cv2.transform(np.exp(-od), np.column_stack([np.diag(glass * (1 + FLARE)), -glass * FLARE]))
     return cv2.convertScaleAbs(np.maximum(light, 0))

@@ -1,104 +1,136 @@
-"""The morphology block: size, shape, colour and texture of the nucleus and the cytoplasm."""
+"""The morphology block: size, shape, colour and texture of the nucleus and the cytoplasm.
+
+Sizes, and spreads of texture, are natural logarithms. Lengths are in pixels of the crop, so relative to red cells.
+Colours are optical densities in the standard stain, but for the `raw` ones, which are against the image's own glass.
+"""
+
+import re
 
 import cv2
 import numpy as np
 
-from fusionpipe.data.cell import SIDE, Cell, find_cell
-from fusionpipe.data.stain import density
-from fusionpipe.data.segment import contours
+from fusionpipe.data.cell import Cell, find_cell
 from fusionpipe.data.locate import distance_to
+from fusionpipe.data.segment import contours, hull
+from fusionpipe.data.stain import NUCLEUS, density
 
-SOFT = 1.6
+Measures = dict[str, float]
+
+_PORTABLE = re.compile(
+    r"nucleus_(area|hull_area|perimeter|solidity|circularity|convexity|elongation|spread|to_cell_ratio|indentation)"
+    r"|nucleus_(thickness|relative_thickness|mean_depth|lobes_at_[57]0)|cell_(area|perimeter|edge_sharpness)"
+    r"|stained_[57]0_.*|cytoplasm_(width|(density|basophilia|eosinophilia)_p[15]0|coarse_.*)"
+    r"|cell_(density|basophilia)_p[15]0|cytoplasm_(to_nucleus_.*|relative_granularity|medium_granule_skew)"
+)
+
 
 def morphology(cell: Cell) -> np.ndarray:
     """Return the measures named in COLUMNS, as finite float32."""
-    return np.nan_to_num(np.array(list(_measure(cell).values()), np.float32), posinf=0, neginf=0)
+    measures = _measure(cell)
+    return np.array([measures[name] for name in COLUMNS], np.float32)
 
 
 def outlines(cell: Cell) -> np.ndarray:
-    """Return the crop with the nucleus outlined in yellow and the cell in green."""
-    picture = cell.plain.copy()
+    """Return the crop, in its own colours, with the nucleus outlined in yellow and the cell in green."""
+    picture = cell.crop.copy()
     if cell.found:
-        nucleus, body = cell.nucleus, cell.body
-        cv2.drawContours(picture, contours(body), -1, (0, 200, 0))
-        cv2.drawContours(picture, contours(nucleus), -1, (255, 255, 0))
+        cv2.drawContours(picture, contours(cell.body), -1, (0, 200, 0))
+        cv2.drawContours(picture, contours(cell.nucleus), -1, (255, 255, 0))
     return picture
 
 
-def _measure(cell: Cell) -> dict[str, float]:
-    od = density(cell.plain, cell.stain.glass); standard = cell.stain.standardise(od)
-    nucleus, body = cell.nucleus, cell.body
+def _measure(cell: Cell) -> Measures:
+    left, top, width, height = cv2.boundingRect(cell.body.view(np.uint8))
+    box = np.s_[max(top - 10, 0) : top + height + 10, max(left - 10, 0) : left + width + 10]
+    nucleus, body, raw = cell.nucleus[box].copy(), cell.body[box].copy(), density(cell.crop[box], cell.stain.glass)
     gap, depth, inner = distance_to(nucleus), distance_to(~nucleus), distance_to(~body)
-    out = _shape("nucleus", nucleus) | _shape("cell", body)
-    out["nucleus_to_cell_ratio"] = nucleus.sum() / body.sum()
-    out['frame_area'] = out['nucleus_area'] + 2*np.log(cell.extent);out['frame_cell'] = out['cell_area'] + 2*np.log(cell.extent)
-    thick = float(depth.max())
-    out["nucleus_thickness"] = np.log(thick + 1)
-    out["nucleus_relative_thickness"] = thick / np.sqrt(nucleus.sum())
-    out["nucleus_mean_depth"] = np.log(depth[nucleus].mean())
-    for share in (0, 30, 50, 70):
-        out[f"nucleus_lobes_at_{share}"] = min(len(contours(depth > thick * share / 100)), 5)
-    red, green, blue = cv2.split(standard)
-    blurs = [green] + [cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (0.8, 1.6, 3.2)]
-    soft = cv2.GaussianBlur(standard, (0,0), SOFT)
-    red, smooth, blue = cv2.split(soft)
-    maps = {"density": smooth, "basophilia": red - 0.72 * smooth, "eosinophilia": blue - 0.38 * smooth}
-    maps["hue"] = (blue-red)/(np.abs(red)+np.abs(blue)+0.15)
-    bands = {name: blurs[i] - blurs[i + 1] for i, name in enumerate(("fine", "medium", "coarse"))}
-    for share in (15, 30, 50, 70):
-        mask = body & (smooth > 1.45 * share / 100)
-        shape = _shape(f"level{share}", mask if mask.any() else nucleus)
-        out |= {k: v for k, v in shape.items() if k.split("_", 1)[1] in ("area", "solidity", "circularity")}
-        out[f"level{share}_share"] = mask.sum() / body.sum()
-    hull = cv2.convexHull(np.concatenate(contours(nucleus)))
-    bay = cv2.fillConvexPoly(np.zeros((SIDE, SIDE), np.uint8), hull, 1).view(bool) & ~nucleus
-    out["nucleus_indentation"] = np.log(gap[bay].max(initial=0) + 1)
+    standard = cell.stain.standardise(raw)
+    red, green, blue = cv2.split(cv2.GaussianBlur(standard, (9, 9), 1.6))  # blurred, as lenses differ in sharpness
+
+    out = _shape("nucleus", nucleus) | _shape("cell", body) | _lobes(nucleus, depth, gap)
+    out["nucleus_to_cell_ratio"] = np.count_nonzero(nucleus) / np.count_nonzero(body)
     out["cytoplasm_width"] = np.log(gap[body].max() + 1)
-    slope = cv2.magnitude(cv2.Sobel(blurs[2], -1, 1, 0), cv2.Sobel(blurs[2], -1, 0, 1))
-    out["nucleus_edge_sharpness"] = np.log(slope[nucleus & (depth < 1.5)].mean() + 0.01)
-    out["cell_edge_sharpness"] = np.log(slope[body & (inner < 4)].mean() + 0.01)
-    out["edge_ratio"] = out["cell_edge_sharpness"] - out["nucleus_edge_sharpness"]
+    out["nucleus_area_in_frame"] = out["nucleus_area"] + 2 * np.log(cell.extent)
+    out["cell_area_in_frame"] = out["cell_area"] + 2 * np.log(cell.extent)
+    for percent in (30, 50, 70):  # the part of the cell that is this dense, as a share of the nucleus's density
+        name, mask = f"stained_{percent}", body & (green > NUCLEUS[1] * percent / 100)
+        shape = _shape(name, mask if mask.any() else nucleus)
+        out |= {f"{name}_{key}": shape[f"{name}_{key}"] for key in ("area", "solidity", "circularity")}
+        out[f"{name}_share"] = np.count_nonzero(mask) / np.count_nonzero(body)
+    slope = np.sqrt(cv2.Sobel(green, -1, 1, 0) ** 2 + cv2.Sobel(green, -1, 0, 1) ** 2).ravel()
+    out["nucleus_edge_sharpness"] = np.log(slope[_pixels(nucleus & (depth < 1.5), body)].mean() + 0.01)
+    out["cell_edge_sharpness"] = np.log(slope[_pixels(body & (inner < 4), body)].mean() + 0.01)
+
+    sharp = cv2.extractChannel(standard, 1)
+    fine, coarse = cv2.GaussianBlur(sharp, (5, 5), 0.8), cv2.GaussianBlur(green, (15, 15), 2.8)
+    colours = {
+        "density": green,
+        "basophilia": red - NUCLEUS[0] / NUCLEUS[1] * green,
+        "eosinophilia": blue - NUCLEUS[2] / NUCLEUS[1] * green,
+        "redness": (blue - red) / (np.abs(red) + np.abs(blue) + 0.15),
+    }
+    grains = {"fine": sharp - fine, "medium": fine - green, "coarse": green - coarse}
+    maps = np.stack([*colours.values(), *grains.values(), *cv2.split(raw)]).reshape(10, -1)
     regions = {
-        "whole": inner > min(4, inner.max() / 2),
-        "rim": (inner > 2) & (inner < 8),
-        "nucleus": depth > min(2.5, thick / 2),
+        "cell": inner > min(4, inner.max() / 2),
+        "chromatin": depth > min(2.5, depth.max() / 2),
         "cytoplasm": (inner > 2) & (gap > 3),
         "perinuclear": (gap > 2.5) & (gap <= 6),
         "periphery": (gap > 6) & (gap <= 12),
     }
     for region, mask in regions.items():
-        where = np.flatnonzero(mask if mask.sum() >= 8 else (gap > 0) & (gap <= 3))
-        where = where if len(where) else np.arange(SIDE)
-        ranks = (np.array([0.1, 0.5, 0.9]) * len(where)).astype(int)
-        for name, values in maps.items():
-            for share, value in zip((10, 50, 90), np.sort(values.take(where))[ranks], strict=True):
-                out[f"{region}_{name}_p{share}"] = value
-        for name, values in bands.items():
-            low, mid, high = np.sort(values.take(where))[ranks]
+        values = maps.take(_pixels(mask, (gap > 0) & (gap <= 3), body), 1)
+        spread = np.sort(values[:7])[:, [values.shape[1] * tenths // 10 for tenths in (1, 5, 9)]].tolist()
+        for name, row in zip(colours, spread[:4], strict=True):
+            out |= {f"{region}_{name}_p{percent}": value for percent, value in zip((10, 50, 90), row, strict=True)}
+        for name, (low, middle, high) in zip(grains, spread[4:], strict=True):
             out[f"{region}_{name}_granularity"] = np.log(high - low + 0.003)
-            out[f"{region}_{name}_granule_skew"] = (high + low - 2 * mid) / (high - low + 0.003)
-        for name, value in zip("rgb", od.reshape(-1,3).take(where,0).mean(0)):
-            out[f"{region}_raw{name}"] = value
+            out[f"{region}_{name}_granule_skew"] = (high + low - 2 * middle) / (high - low + 0.003)
+        for name, value in zip(("red", "green", "blue"), values[7:].mean(1), strict=True):
+            out[f"{region}_raw_{name}_density"] = value
+    for name, reference in zip(("red", "green", "blue"), cell.stain.nucleus, strict=True):
+        out[f"cytoplasm_to_nucleus_{name}_density"] = out[f"cytoplasm_raw_{name}_density"] / max(reference, 0.1)
+    out["cytoplasm_relative_granularity"] = out["cytoplasm_medium_granularity"] - out["nucleus_edge_sharpness"]
     return out
 
 
-def _shape(name: str, mask: np.ndarray) -> dict[str, float]:
+def _pixels(*masks: np.ndarray) -> np.ndarray:
+    """Return the flat indices of the first mask that is large enough to measure, else of the last."""
+    return np.flatnonzero(next((mask for mask in masks if np.count_nonzero(mask) >= 8), masks[-1]))
+
+
+def _shape(name: str, mask: np.ndarray) -> Measures:
     parts = contours(mask)
-    area = float(mask.sum())
-    hull = cv2.convexHull(np.concatenate(parts))
-    perimeter = sum(cv2.arcLength(part, True) for part in parts) + 1
-    m = cv2.moments(mask.view(np.uint8))
-    spread = m["mu20"] + m["mu02"] + 1
+    outline = cv2.convexHull(np.concatenate(parts))
+    moments = cv2.moments(mask.view(np.uint8))
+    area, inertia = moments["m00"], moments["mu20"] + moments["mu02"] + 1
+    perimeter, hull_area = sum(cv2.arcLength(part, True) for part in parts) + 1, cv2.contourArea(outline) + 1
     return {
         f"{name}_area": np.log(area),
         f"{name}_perimeter": np.log(perimeter),
-        f"{name}_hull_area": np.log(cv2.contourArea(hull) + 1),
-        f"{name}_solidity": min(area / (cv2.contourArea(hull) + 1), 1.1),
+        f"{name}_hull_area": np.log(hull_area),
+        f"{name}_solidity": min(area / hull_area, 1.1),
         f"{name}_circularity": min(4 * np.pi * area / perimeter**2, 1.1),
-        f"{name}_convexity": cv2.arcLength(hull, True) / perimeter,
-        f"{name}_elongation": np.hypot(m["mu20"] - m["mu02"], 2 * m["mu11"]) / spread,
-        f"{name}_spread": np.log(spread / area**2),
+        f"{name}_convexity": min(cv2.arcLength(outline, True) / perimeter, 1.5),
+        f"{name}_elongation": np.hypot(moments["mu20"] - moments["mu02"], 2 * moments["mu11"]) / inertia,
+        f"{name}_spread": np.log(inertia / area**2),
     }
 
 
-COLUMNS: tuple[str, ...] = tuple(_measure(find_cell(np.zeros((8, 8, 3), np.uint8))))
+def _lobes(nucleus: np.ndarray, depth: np.ndarray, gap: np.ndarray) -> Measures:
+    """Measure thickness, the deepest bay, and the parts left when a percentage of the thickness is worn away."""
+    thickness = float(depth.max())
+    return {
+        "nucleus_thickness": np.log(thickness + 1),
+        "nucleus_relative_thickness": min(thickness / np.sqrt(np.count_nonzero(nucleus)), 1),
+        "nucleus_mean_depth": np.log(depth[nucleus].mean()),
+        "nucleus_indentation": np.log(gap[hull(nucleus)].max() + 1),
+        **{f"nucleus_lobes_at_{p}": min(len(contours(depth > thickness * p / 100)), 5) for p in (0, 30, 50, 70)},
+    }
+
+
+# The measures that vary least between laboratories come first: the auto classifier falls back on them.
+COLUMNS: tuple[str, ...] = tuple(
+    sorted(_measure(find_cell(np.zeros((8, 8, 3), np.uint8))), key=lambda name: not _PORTABLE.fullmatch(name))
+)
+PORTABLE = sum(bool(_PORTABLE.fullmatch(name)) for name in COLUMNS)
