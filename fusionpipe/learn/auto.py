@@ -1,39 +1,66 @@
-"""The default classifier."""
+"""The default classifier: late fusion, with a plainer model for images from another laboratory."""
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fusionpipe.learn.folds import Split
+from fusionpipe.learn.stacking import SAMPLE, StackedClassifier, draw
+
+__all__ = ["AutoClassifier", "StackedClassifier"]
+
+MORPHOLOGY_WIDTH = 151
+PORTABLE = 44  # the first columns of the morphology block, which vary least between laboratories
+FAMILIAR, FOREIGN = 2.5, 4.0  # squared Mahalanobis distances, over the median of held-out training rows
+DW=0.0
+
+class AutoClassifier(StackedClassifier):
+    """A `StackedClassifier` that falls back on the portable measures of a cell unlike those it was trained on.
+
+    Chromatin texture, absolute colour and network features tell the classes apart well in one laboratory, and mislead
+    in the next. So each row's distance from the training rows is measured in the morphology block, and distant rows
+    are classified by a strongly regularised logistic regression on size, shape and relative colour. This takes
+    nothing from the other rows being predicted. Without a whole block named `morphology` there is no fallback.
+    """
+
+    def foreignness(self, X: np.ndarray) -> np.ndarray:
+        """Return the fallback's share in each row's probabilities, from 0 to 1."""
+        if self.fallback_ is None:
+            return np.zeros(len(X))
+        distance = _distance(self._block(np.asarray(X, np.float32), self.morphology_), self.precision_)
+        return np.clip((distance / self.usual_distance_ - FAMILIAR) / (FOREIGN - FAMILIAR), 0, 1)
+
+    def _fit(self, X: np.ndarray, labels: np.ndarray, folds: list[Split], rng: np.random.Generator) -> None:
+        super()._fit(X, labels, folds, rng)
+        self.fallback_ = None
+        blocks = list(zip(self.names or (), np.diff(self.edges_), strict=False))
+        if not folds or ("morphology", MORPHOLOGY_WIDTH) not in blocks:
+            return
+        self.morphology_ = blocks.index(("morphology", MORPHOLOGY_WIDTH))
+        block = self._block(X, self.morphology_)
+        self.precision_ = _precision(block)
+        distances = [_distance(block[held], _precision(block[train])) for train, held in folds]
+        self.usual_distance_ = max(float(np.median(np.concatenate(distances))), 1e-6)
+        # The penalty grows with the rows: more of one laboratory's images say no more about the next.
+        model = LogisticRegression(C=1000 / len(X), class_weight="balanced", max_iter=500)
+        self.fallback_ = model.fit(self._portable(X), labels)
+
+    def _portable(self, X: np.ndarray) -> np.ndarray:
+        parts = [self._block(X, self.morphology_)[:, :PORTABLE].astype(float) / np.sqrt(PORTABLE)]
+        if DW and "dinov2" in self.names:
+            parts.append(self._block(X, self.names.index("dinov2")) * DW / 384**.5)
+        return np.hstack(parts)
+
+    def _probabilities(self, X: np.ndarray) -> np.ndarray:
+        stacked = super()._probabilities(X)
+        if self.fallback_ is None:
+            return stacked
+        share = self.foreignness(X)[:, None]
+        return (1 - share) * stacked + share * self.fallback_.predict_proba(self._portable(X))
 
 
-class AutoClassifier(ClassifierMixin, BaseEstimator):
-    """Class-balanced classifier of a serial fusion whose blocks have the given `widths` and `names`."""
-
-    def __init__(
-        self, widths: tuple[int, ...] | None = None, names: tuple[str, ...] | None = None, random_state: int = 0
-    ) -> None:
-        self.widths = widths
-        self.names = names
-        self.random_state = random_state
-
-    def fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> "AutoClassifier":
-        X, y = validate_data(self, X, y)
-        check_classification_targets(y)
-        widths = np.array(self.widths or (X.shape[1],))
-        self.scale_ = np.repeat(widths**-0.5, widths).astype(np.float32)
-        self.model_ = LogisticRegression(C=3, class_weight="balanced", max_iter=300).fit(X * self.scale_, y)
-        self.classes_ = self.model_.classes_
-        return self
-
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        check_is_fitted(self)
-        return self.model_.predict_proba(validate_data(self, X, reset=False) * self.scale_)
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
+def _precision(block: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(block.T.astype(float) @ block / len(block) + 0.05 * np.eye(block.shape[1]))
 
 
-class StackedClassifier(AutoClassifier):
-    """Late fusion."""
+def _distance(block: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    return (block @ precision * block).mean(1)

@@ -1,0 +1,70 @@
+"""Class-balanced kernel ridge on landmarks, with its penalty tuned on given folds, in memory linear in the rows."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.linalg import blas, cho_factor, cho_solve, cholesky, solve_triangular
+
+GAMMA = 0.3  # times the mean squared difference of standardised columns
+PENALTIES = (0.01, 0.1, 1.0, 10.0)
+CHUNK = 2048
+
+
+def kernel(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """Return the Gaussian kernel between the rows of two standardised tables. Their width cancels out."""
+    values = A @ B.T
+    values -= np.einsum("ij,ij->i", A, A)[:, None] / 2
+    values -= np.einsum("ij,ij->i", B, B) / 2
+    values *= 2 * GAMMA / A.shape[1]
+    return np.exp(np.clip(values, -30, 0, out=values), out=values)
+
+
+def chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield a few thousand rows at a time."""
+    return (rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK))
+
+
+def fit_ridge(
+    X: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    landmarks: np.ndarray,
+    folds: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return coefficients for `kernel(X, landmarks)`, each row's held-out scores, and the penalty chosen.
+
+    `folds` lists the held-out rows of each fold. One pass over the rows gives every fold's normal equations in
+    Nystrom features, and a fold's model is solved from the total less its own share.
+    """
+    size = len(landmarks)
+    inner = kernel(exact := landmarks.astype(float), exact) + 1e-4 * np.eye(size)
+    root = np.asfortranarray(cholesky(inner, lower=True, check_finite=False), np.float32)
+    rest = np.setdiff1d(np.arange(len(X)), np.concatenate([np.empty(0, int), *folds]))
+    grams, moments = [], []
+    for rows in (*folds, rest):
+        gram, moment = np.zeros((size, size), np.float32, "F"), np.zeros((size, targets.shape[1]), np.float32)
+        for chunk in chunks(rows):
+            scale = np.sqrt(weights[chunk])
+            features = blas.strsm(1, root, kernel(X[chunk], landmarks).T, lower=1, overwrite_b=1)
+            features *= scale
+            gram = blas.ssyrk(1, features, 1, gram, overwrite_c=1)
+            moment += features @ (targets[chunk] * scale[:, None])
+        grams.append(gram)
+        moments.append(moment)
+    whole_gram, whole_moment = np.sum(grams, 0), np.sum(moments, 0)
+
+    def solve(gram: np.ndarray, moment: np.ndarray, penalty: float) -> np.ndarray:
+        system = np.array(gram, order="F")
+        system[np.diag_indices(size)] += penalty + 3e-7 * len(X)  # more than float32's rounding of the sums
+        answer = cho_solve(cho_factor(system, overwrite_a=True, check_finite=False), moment, check_finite=False)
+        return solve_triangular(root, answer, trans="T", lower=True, check_finite=False)
+
+    held = np.zeros((len(PENALTIES), *targets.shape), np.float32)
+    for rows, gram, moment in zip(folds, grams, moments, strict=False):
+        gram, moment = whole_gram - gram, whole_moment - moment
+        models = np.array([solve(gram, moment, penalty) for penalty in PENALTIES])
+        for chunk in chunks(rows):
+            held[:, chunk] = kernel(X[chunk], landmarks) @ models
+    errors = [weights @ np.square(scores - targets).sum(1) for scores in held]
+    best = int(np.argmin(errors)) if folds else 1
+    return solve(whole_gram, whole_moment, PENALTIES[best]), held[best].copy(), PENALTIES[best]

@@ -1,0 +1,116 @@
+"""Late fusion: a model for each block, joined by weights that are learnt on held-out groups."""
+
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fusionpipe.learn.folds import Split, inner_folds
+from fusionpipe.learn.ridge import chunks, fit_ridge, kernel
+
+FOLDS = 4
+LIMIT = 5  # standard deviations; one wild column must not make a row far from everything
+SAMPLE = 20_000  # rows are enough to fit a few parameters
+
+
+class StackedClassifier(ClassifierMixin, BaseEstimator):
+    """Class-balanced late fusion of the blocks of a serial fusion.
+
+    Each block gets a Gaussian kernel ridge model, whose penalty is tuned on inner grouped folds. The probabilities
+    are the softmax of a weighted sum of the blocks' scores; the weights minimise the log loss on those folds.
+
+    `widths` and `names` describe the blocks, in order; without `widths` there is one. After `fit`, `block_weights_`
+    and `penalties_` hold a value for each.
+    """
+
+    def __init__(
+        self, widths: tuple[int, ...] | None = None, names: tuple[str, ...] | None = None, random_state: int = 0
+    ) -> None:
+        self.widths = widths
+        self.names = names
+        self.random_state = random_state
+
+    def fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> Self:
+        X, y = validate_data(self, X, y, dtype=np.float32)
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        widths = [X.shape[1]] if self.widths is None else list(self.widths)
+        if len(self.classes_) < 2:
+            raise ValueError("y must have at least two classes; it has 1 class.")
+        if sum(widths) != X.shape[1] or min(widths) < 1:
+            raise ValueError(f"widths must be positive and add up to X's {X.shape[1]} columns; got {self.widths}.")
+        if self.names is not None and len(self.names) != len(widths):
+            raise ValueError(f"names must have one entry for each of {len(widths)} blocks; got {self.names}.")
+        self.edges_ = np.cumsum([0, *widths])
+        parts = list(chunks(np.arange(len(X))))
+        self.mean_ = X.mean(0, dtype=float).astype(np.float32)
+        variance = np.sum([np.square(X[rows] - self.mean_, dtype=float).sum(0) for rows in parts], 0) / len(X)
+        self.scale_ = np.where(variance > 1e-12, np.sqrt(variance), 1).astype(np.float32)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        self._fit(X, labels, inner_folds(labels, groups, FOLDS, int(rng.integers(2**31))), rng)
+        return self
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=np.float32, reset=False)
+        return np.concatenate([self._probabilities(X[rows]) for rows in chunks(np.arange(len(X)))])
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def _block(self, X: np.ndarray, index: int) -> np.ndarray:
+        span = slice(*self.edges_[index : index + 2])
+        block = X[:, span] - self.mean_[span]
+        block /= self.scale_[span]
+        return np.clip(block, -LIMIT, LIMIT, out=block)
+
+    def _fit(self, X: np.ndarray, labels: np.ndarray, folds: list[Split], rng: np.random.Generator) -> None:
+        counts = np.bincount(labels)
+        weights = (counts.mean() / counts).astype(np.float32)[labels]
+        targets = (np.eye(len(counts), dtype=np.float32) - 1 / len(counts))[labels]
+        chosen = draw(np.sqrt(weights), int(np.clip(len(X) // 6, 1600, 4000)), rng)
+        held = [rows for _, rows in folds]
+        scored = rng.permutation(np.concatenate([np.empty(0, int), *held]))[:SAMPLE]
+        self.landmarks_, self.coefficients_, self.penalties_, scores = [], [], [], []
+        for index in range(len(self.edges_) - 1):
+            block = self._block(X, index)
+            self.landmarks_.append(block[chosen])
+            coefficients, score, penalty = fit_ridge(block, targets, weights, self.landmarks_[-1], held)
+            self.coefficients_.append(coefficients)
+            self.penalties_.append(penalty)
+            scores.append(score[scored])
+        self.block_weights_ = _weigh(np.array(scores, float), labels[scored], weights[scored])
+
+    def _probabilities(self, X: np.ndarray) -> np.ndarray:
+        # In float64, so that a row's answer does not depend on the rows that come with it.
+        scores = [
+            kernel(self._block(X, index).astype(float), landmarks.astype(float)) @ self.coefficients_[index]
+            for index, landmarks in enumerate(self.landmarks_)
+        ]
+        return softmax(np.tensordot(self.block_weights_, scores, 1), 1)
+
+
+def draw(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Return up to `size` distinct rows, in order, drawn with these weights."""
+    return np.sort(np.argsort(rng.exponential(size=len(weights)) / weights)[:size])
+
+
+def _weigh(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the positive weights of (block, row, class) scores that give the least log loss."""
+    start = np.full(len(scores), 5 / len(scores))
+    if not len(labels):
+        return start
+    truth, shares, prior = np.eye(scores.shape[2])[labels], weights[:, None] / weights.sum(), 0.05 / len(labels)
+
+    def loss(mix: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_softmax(np.tensordot(mix, scores, 1), 1)
+        slope = np.tensordot(scores, (np.exp(logs) - truth) * shares, 2)
+        return prior * mix @ mix - (logs * truth * shares).sum(), slope + 2 * prior * mix
+
+    return minimize(loss, start, jac=True, bounds=[(0.01, None)] * len(scores)).x
