@@ -29,4 +29,6 @@ def choose(what: str, given: str, known: Iterable[str]) -> str:
 def check_format(file: object, found: int, newest: int) -> None:
     """Refuse a file that a later release wrote."""
     if found > newest:
-        raise InputError(f"{file} has format version {found}, and this release reads up to {newest}. Upgrade fusionpipe.")
+        raise InputError(
+            f"{file} has format version {found}, and this release reads up to {newest}. Upgrade fusionpipe."
+        )

@@ -8,6 +8,8 @@ class Entry:
     timm: str | None = None  # the timm name with its weights' tag; None for networks defined elsewhere
     layer: str = "pool"
     size: int | None = None  # the input side; None takes it from timm
+    milliseconds: float = 40  # typical for an image on one CPU core, for the estimate at the start of a run
+    bf16: bool = False  # whether bfloat16 keeps its features; EfficientNetB0's cosine with fp32 falls under 0.99
 
 
 ADDITION_NET = "4b-additionnet"
@@ -25,21 +27,21 @@ FROM_SCRATCH = (ADDITION_NET, *ABLATIONS, *SMALL_CNNS)
 TORCHVISION = {"alexnet": "AlexNet_Weights", "googlenet": "GoogLeNet_Weights"}
 
 NETWORKS = {
-    "resnet50": Entry("resnet50.tv_in1k"),
-    "efficientnet_b0": Entry("efficientnet_b0.ra_in1k"),
-    "vgg16": Entry("vgg16.tv_in1k", "fc2"),
-    "vgg19": Entry("vgg19.tv_in1k", "fc2"),
-    "resnet101": Entry("resnet101.tv_in1k"),
-    "mobilenet": Entry("mobilenetv1_100.ra4_e3600_r224_in1k"),
-    "mobilenetv2": Entry("mobilenetv2_100.ra_in1k"),
+    "resnet50": Entry("resnet50.tv_in1k", bf16=True),
+    "efficientnet_b0": Entry("efficientnet_b0.ra_in1k", milliseconds=9),
+    "vgg16": Entry("vgg16.tv_in1k", "fc2", milliseconds=120, bf16=True),
+    "vgg19": Entry("vgg19.tv_in1k", "fc2", milliseconds=150, bf16=True),
+    "resnet101": Entry("resnet101.tv_in1k", milliseconds=75, bf16=True),
+    "mobilenet": Entry("mobilenetv1_100.ra4_e3600_r224_in1k", milliseconds=9),
+    "mobilenetv2": Entry("mobilenetv2_100.ra_in1k", milliseconds=4, bf16=True),
     "densenet201": Entry("densenet201.tv_in1k"),
     "inception_resnet_v2": Entry("inception_resnet_v2.tf_in1k"),
-    "dinov2": Entry("vit_small_patch14_dinov2.lvd142m", size=224),
+    "dinov2": Entry("vit_small_patch14_dinov2.lvd142m", size=224, bf16=True),
     "alexnet": Entry(layer="fc2", size=224),
     "googlenet": Entry(size=224),
-    ADDITION_NET: Entry(layer="fc2", size=227),
+    ADDITION_NET: Entry(layer="fc2", size=227, milliseconds=15, bf16=True),
     **dict.fromkeys(ABLATIONS, Entry(size=112)),
-    **dict.fromkeys(SMALL_CNNS, Entry(size=64)),
+    **dict.fromkeys(SMALL_CNNS, Entry(size=64, milliseconds=2)),
 }
 LAYERS = ("pool", "logits", "fc1", "fc2")
 

@@ -7,9 +7,9 @@ from functools import cache
 from types import ModuleType
 
 from fusionpipe.errors import InputError, choose
+from fusionpipe.networks.catalogue import entry
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
-PRECISIONS = ("fast", "fp32")
 
 
 def cores() -> int:
@@ -44,9 +44,9 @@ def openvino() -> ModuleType:
     return openvino
 
 
-def arithmetic(device: str, precision: str) -> str:
-    """Return the number format that networks run in: f32, bf16 or f16."""
-    if precision == "fp32":
+def arithmetic(network: str, device: str, precision: str) -> str:
+    """Return the number format that a network runs in: f32, bf16 or f16."""
+    if precision == "fp32" or (device == "cpu" and not entry(network).bf16):
         return "f32"
     if device != "cpu":
         return "f16"

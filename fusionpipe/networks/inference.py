@@ -50,7 +50,7 @@ def open_network(
     weights = find_weights(weights) if isinstance(weights, str) else weights
     layer = layer or entry(weights.network).layer
     model = Layer(load(weights, size, need_head=layer == "logits"), layer).eval().requires_grad_(False)
-    number = arithmetic(device, precision)
+    number = arithmetic(weights.network, device, precision)
     forward = OpenVinoForward(model, number) if device == "cpu" else TorchForward(model, device, number)
     return Runner(forward, model.network.size, turns)
 

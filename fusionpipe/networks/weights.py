@@ -1,6 +1,6 @@
 """Find a network's weights: a local file, a network trained here, or a download. Never random ones."""
 
-import hashlib
+from collections.abc import Iterable
 import json
 import os
 import re
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fusionpipe.errors import InputError, check_format, unknown
+from fusionpipe.files import file_digest
 from fusionpipe.networks.catalogue import ADDITION_NET, FROM_SCRATCH, NETWORKS, TORCHVISION, entry
 
 FORMAT = 1
@@ -32,33 +33,38 @@ class Weights:
     training: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)  # set by `train`
 
 
-def find_weights(name: str, file: Path | None = None, models: Path | None = None) -> Weights:
-    """Return the weights for `name`: `file` if given, else the newest match in `models`, else the published ones."""
+def find_weights(
+    name: str, file: Path | None = None, models: Path | None = None, others: Iterable[str] = ()
+) -> Weights:
+    """Return the weights for `name`: `file` if given, else the newest match in `models`, else the published ones.
+
+    `others` are further names to suggest in place of a wrong one.
+    """
     if file is None and models is not None:
         file = _trained(f"cifar100-{name}" if name == ADDITION_NET else name, models)
     if file is None:
+        if name not in NETWORKS:
+            timm_name(name, [*others, *(path.stem for path in models.glob("*.safetensors"))] if models else others)
         file = _published(name)
     elif not file.is_file():
         raise MissingWeights(f"The weights file {file} for {name} does not exist. Check the path in weights=.")
-    with file.open("rb") as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()
     training = _training_record(file)
-    return Weights(training.get("network", name), file.absolute(), digest, training)
+    return Weights(training.get("network", name), file.absolute(), file_digest(file), training)
 
 
-def timm_name(name: str) -> str:
+def timm_name(name: str, others: Iterable[str] = ()) -> str:
     """Return the timm name for a short or a timm name, or raise with the nearest one."""
     import timm
 
     full = entry(name).timm or name
     if not timm.is_model(full) or ("." in full and full not in timm.list_pretrained()):
-        raise unknown("block or network", name, [*NETWORKS, *timm.list_models(), *timm.list_pretrained()])
+        raise unknown("block or network", name, [*others, *NETWORKS, *timm.list_models(), *timm.list_pretrained()])
     return full
 
 
 def _trained(name: str, models: Path) -> Path | None:
     pattern = re.compile(re.escape(name) + r"(-[0-9a-f]{8})?\.safetensors")
-    matches = [path for path in models.glob("*.safetensors") if pattern.fullmatch(path.name)]
+    matches = [path for path in models.glob("*.safetensors") if pattern.fullmatch(path.name.lower())]
     return max(matches, key=lambda path: path.stat().st_mtime_ns, default=None)
 
 
@@ -99,7 +105,7 @@ def _from_hub(name: str) -> Path:
     if name not in NETWORKS:
         import timm
 
-        config = timm.get_pretrained_cfg(timm_name(name))
+        config = timm.get_pretrained_cfg(name)
         if config is None or not config.hf_hub_id:
             raise MissingWeights(f"timm has no published weights for {name}. Pass weights={name}=FILE.")
         repo, filename = config.hf_hub_id, config.hf_hub_filename or filename

@@ -1,0 +1,3 @@
+from fusionpipe.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,77 @@
+"""Label sheets: a row an image, with its label and perhaps its group and split."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fusionpipe.console import some
+from fusionpipe.data.layout import CELL_NAME, class_key, split_kind
+from fusionpipe.data.tables import IMAGE_HEADINGS, Matcher, column, heading, read_table
+from fusionpipe.errors import InputError
+
+LABEL_HEADINGS = ({"label", "labels"}, {"class", "classname", "category", "celltype", "cellclass"}, {"type", "target"})
+SPLIT_HEADINGS = ({"split"}, {"set", "subset", "partition"})
+GROUP_HEADING = re.compile(r"(group|patient|slide|smear|subject|donor|case)(id|no|number)?")
+BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
+
+
+@dataclass
+class Sheet:
+    labels: dict[str, str] | None = None  # None if the sheet has no label column
+    splits: dict[str, str] = field(default_factory=dict)
+    groups: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    notes: list[str] = field(default_factory=list)
+
+
+def read_sheet(path: Path, images: Sequence[str]) -> Sheet:
+    def is_header(row: list[str]) -> bool:
+        names = set(map(heading, row))
+        return any(names & known for known in LABEL_HEADINGS) or any(map(GROUP_HEADING.fullmatch, names))
+
+    header, rows = read_table(path, is_header, "an image column (image, file, path) and a label, class or group column")
+    image, label, split = (column(header, names, path) for names in (IMAGE_HEADINGS, LABEL_HEADINGS, SPLIT_HEADINGS))
+    assert image is not None
+    group_columns = [i for i, cell in enumerate(header) if GROUP_HEADING.fullmatch(heading(cell))]
+    classes = {class_key(row[label]) for _, row in rows} if label is not None else set()
+    sheet, match = Sheet(), Matcher(images)
+    given: dict[str, dict[str, str]] = defaultdict(dict)
+    faults: dict[str, list[str]] = defaultdict(list)
+    for number, row in rows:
+        where = f"{path}, row {number}"
+        if (found := match(row[image], where)) is None:
+            faults["rows without a file"].append(row[image] or f"row {number}")
+            continue
+        if label is not None:
+            given[found] |= _labels(row[label], classes)
+        sheet.groups[found] += [f"{i}:{_group(row[i])}" for i in group_columns if row[i].casefold() not in BLANKS]
+        if split is not None and (row[split] or given[found]):
+            kind = split_kind(row[split])
+            if kind is None or sheet.splits.setdefault(found, kind) != kind:
+                raise InputError(f"{where}: '{row[split]}' must be train, validation or test, and one for an image.")
+    if not sheet.groups:
+        example = f" Its first is '{rows[0][1][image]}'; the images are like {images[0]}." if rows else ""
+        raise InputError(f"No row of {path} names an image of this dataset.{example}")
+    if label is not None:
+        sheet.labels = {name: next(iter(labels.values())) for name, labels in given.items() if len(labels) == 1}
+        faults["unlabelled rows"] = [name for name, labels in given.items() if not labels]
+        faults["rows with several labels"] = [name for name, labels in given.items() if len(labels) > 1]
+    faults["images without a row"] = [name for name in images if name not in sheet.groups]
+    sheet.notes = [
+        f"{path.name}: {len(names):,} {fault} ({some(names, 3)})" for fault, names in faults.items() if names
+    ]
+    return sheet
+
+
+def _labels(cell: str, classes: set[str]) -> dict[str, str]:
+    """Split 'A, B' into two labels only if each is a class, so that 'Lymphocyte, atypical' stays one."""
+    parts = [part.strip() for part in re.split(r"[,;|/\n]", cell) if part.strip()]
+    if not all(class_key(part) in classes or CELL_NAME.search(part) for part in parts):
+        parts = [cell]
+    return {} if cell.casefold() in BLANKS else {class_key(part): part for part in parts}
+
+
+def _group(cell: str) -> str:
+    """Spreadsheets turn 007 into 7 or 7.0, which are one patient."""
+    return re.sub(r"^0*([0-9]+)(\.0+)?$", r"\1", " ".join(cell.casefold().split()))

@@ -1,0 +1,99 @@
+"""What a feature block is: its name, and every setting that decides its values."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from fusionpipe.errors import InputError, choose
+from fusionpipe.files import digest
+from fusionpipe.networks.catalogue import LAYERS, entry
+from fusionpipe.networks.weights import Weights
+
+# Each is a module here with COLUMNS and a function of its own name. Raise a revision when the values change.
+HANDCRAFTED = {"glcm": 1, "lbp": 1, "dwt": 1, "fch": 1, "morphology": 1}
+CELL_FOUND = "cell-found"  # one column for the product's own use: was a white cell found?
+NETWORK_REVISION = 1
+VIEW_REVISION = 1
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".npz", ".mat")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A block as the user writes it: NAME[@LAYER][:N]."""
+
+    name: str
+    layer: str | None = None
+    keep: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Request":
+        name, keep = re.fullmatch(r"(.*?)(?::([^/\\]*))?", text.strip(), re.DOTALL).groups()  # type: ignore[union-attr]
+        if keep is not None and not (keep.isdecimal() and int(keep) > 0):
+            raise InputError(f"In '{text}', the number to keep must be a whole number above 0, as in resnet50:400.")
+        count = int(keep) if keep else None
+        if name.lower().endswith(TABLE_SUFFIXES):
+            return cls(name, None, count)
+        name, at, layer = name.partition("@")
+        if at and name.lower() in HANDCRAFTED:
+            raise InputError(f"{name} is handcrafted and has no layers. Write {name}, not {text}.")
+        return cls(name.lower(), choose("layer", layer, LAYERS) if at else None, count)
+
+    @property
+    def is_table(self) -> bool:
+        return self.name.lower().endswith(TABLE_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Block:
+    name: str
+    view: str
+    enhance: str
+    weights: Weights | None = None
+    layer: str | None = None
+    size: int | None = None
+    turns: int = 1
+    precision: str = "fast"
+
+    @property
+    def label(self) -> str:
+        usual = self.weights is None or self.layer == entry(self.weights.network).layer
+        return self.name if usual else f"{self.name}@{self.layer}"
+
+    @property
+    def uses_cell(self) -> bool:
+        return self.view != "frame"
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """Everything but the image that decides a row."""
+        seen = {"view": self.view, "enhance": self.enhance, "view_revision": VIEW_REVISION}
+        if self.weights is None:
+            return {"block": self.name, "revision": HANDCRAFTED.get(self.name, 1), **seen}
+        network = {"block": self.weights.network, "weights": self.weights.digest, "revision": NETWORK_REVISION}
+        return network | seen | {key: getattr(self, key) for key in ("layer", "size", "turns", "precision")}
+
+    @property
+    def stem(self) -> str:
+        """How its stores' names begin."""
+        return re.sub(r"[^\w.@-]", "_", self.label) + "-" + digest(self.recipe, 12)
+
+
+def make_block(
+    name: str,
+    view: str,
+    enhance: str,
+    weights: Weights | None = None,
+    layer: str | None = None,
+    turns: int | None = None,
+    precision: str = "fast",
+) -> Block:
+    """Fill in a block's defaults. Morphology always measures the cell as it was stained."""
+    if weights is None:
+        return Block(name, *(("cell", "none") if name in ("morphology", CELL_FOUND) else (view, enhance)))
+    if turns is not None and not 1 <= turns <= 8:
+        raise InputError(f"turns={turns} must be from 1 to 8.")
+    usual, trained = entry(weights.network), weights.training
+    if trained.get("cells"):  # a network trained on cells goes on seeing them as it did then
+        view, enhance = trained["view"], trained["enhance"]
+    size = trained.get("size", usual.size)
+    return Block(name, view, enhance, weights, layer or usual.layer, size, turns or 1, precision)

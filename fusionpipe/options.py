@@ -1,0 +1,207 @@
+"""Every stage's options, with their defaults and help. The command line and the Python API are both built on these."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from fusionpipe.errors import InputError, choose, unknown
+
+P = ParamSpec("P")
+Given = TypeVar("Given")
+Result = TypeVar("Result")
+PathLike = str | Path
+Names = str | Sequence[str]  # a list, or one string with commas
+
+VIEWS = ("cell", "frame", "cell-plain")
+ENHANCEMENTS = ("none", "clahe", "mean-clahe")
+PROTOCOLS = ("grouped-cv", "random-cv", "test", "holdout", "random-holdout")
+
+
+def option(default: Any, text: str, kind: type = str, least: float = 0, choices: Sequence[str] = ()) -> Any:
+    return field(default=default, metadata={"help": text, "kind": kind, "least": least, "choices": choices})
+
+
+def split(names: Names | None) -> list[str]:
+    """Return the distinct items of a list option."""
+    items = names.split(",") if isinstance(names, str) else names or ()
+    return list(dict.fromkeys(item for item in (str(item).strip() for item in items) if item))
+
+
+def pairs(name: str, given: Names | None, example: str) -> dict[str, str]:
+    """Read an option of the form A=B,C=D."""
+    matches = [re.fullmatch(r"(.+?)\s*=\s*(.+)", item) for item in split(given)]
+    if not all(matches):
+        raise InputError(f"{name}={given} is not of the form {name}={example}.")
+    return {match[1]: match[2] for match in matches if match}
+
+
+def numbers(name: str, given: object, kind: Callable[[str], Result], least: float = 0) -> list[Result]:
+    """Read a number or a list of numbers."""
+    items = map(str, given) if isinstance(given, list | tuple) else str(given).split(",")
+    try:
+        values: list[Any] = [kind(item) for item in items]
+        if all(least <= value < 2**32 for value in values):
+            return values
+    except ValueError:
+        pass
+    raise InputError(f"{name}={given} must be a {'whole ' * (kind is int)}number, at least {least:g}.")
+
+
+@dataclass(kw_only=True)
+class Options:
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            value, rule = getattr(self, item.name), item.metadata
+            if value is None or value == "":
+                value = item.default
+            elif rule["choices"]:
+                value = choose(item.name, str(value), rule["choices"])
+            elif rule["kind"] in (int, float):
+                (value,) = numbers(item.name, [value], rule["kind"], rule["least"])
+            setattr(self, item.name, value)
+
+
+@dataclass(kw_only=True)
+class Data(Options):
+    dataset: PathLike | None = option(None, "a known name, a folder or a zip (default: that of the last features run)")
+    workspace: PathLike = option(".", "the folder that holds features/, results/ and models/")
+    name: str | None = option(None, "the dataset's name in the workspace (default: the folder's)")
+    labels: PathLike | None = option(None, "a label sheet: CSV, TSV or XLSX")
+    group_pattern: str | None = option(None, "a regular expression that finds the patient or slide in an image's path")
+    class_level: int | None = option(None, "which level of folders names the classes, if several could", int, 1)
+    classes: Names | None = option(None, "use only these classes")
+    rename: Names | None = option(None, "rename or merge classes: OLD=NEW,...")
+
+
+@dataclass(kw_only=True)
+class Images(Data):
+    view: str | None = option(None, "cell (the default), frame, or cell-plain for the original colours", choices=VIEWS)
+    enhance: str | None = option(None, "none (the default), clahe or mean-clahe", choices=ENHANCEMENTS)
+    weights: Names | None = option(None, "local checkpoints: NAME=FILE,...")
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps")
+
+
+@dataclass(kw_only=True)
+class Features(Images):
+    features: Names | None = option(None, "blocks, each NAME[@LAYER][:N]; or all")
+    precision: str | None = option(None, "fast (16 bits where safe; the default) or fp32", choices=("fast", "fp32"))
+    turns: int | None = option(None, "average each network over 1 to 8 flips and turns", int, 1)
+    scheduler: str | None = option(None, "the address of a Dask scheduler to spread the work over")
+
+
+@dataclass(kw_only=True)
+class Pipeline(Features):
+    selector: Names | None = option(None, "none (the default), aco, pca, anova or random")
+    clf: Names | None = option(None, "the classifier (default: auto); `list` shows the names")
+    extras: Names | None = option(None, "for named classifiers: balance (classes), weigh (blocks), tune")
+    seed: int = option(0, "one seed gives one result", int)
+    memory: float = option(3.0, "GB that an SVM's kernel matrices may take", float, 0.01)
+
+
+@dataclass(kw_only=True)
+class Scoring(Options):
+    protocol: Names | None = option(None, f"{', '.join(PROTOCOLS)} (default: those that apply)")
+    folds: int = option(5, "folds of cross-validation", int, 2)
+    shares: str | Sequence[float] = option("80,20", "the holdout's shares: TRAIN,TEST or TRAIN,VALIDATION,TEST")
+    test: PathLike | None = option(None, "a second dataset to score on")
+    test_labels: PathLike | None = option(None, "the second dataset's label sheet")
+
+
+@dataclass(kw_only=True)
+class Classify(Scoring, Pipeline):
+    pass
+
+
+@dataclass(kw_only=True)
+class Compare(Classify):
+    sizes: str | Sequence[int] | None = option(None, "features to keep of each block that has no :N, as a list")
+    recipe: PathLike | None = option(None, "a TOML file of options and experiments")
+
+
+@dataclass(kw_only=True)
+class Fit(Pipeline):
+    model: PathLike | None = option(None, "the file to write (default: models/DATASET.fusionpipe)")
+
+
+@dataclass(kw_only=True)
+class Predict(Options):
+    model: PathLike | None = option(None, "a file that `fit` wrote (default: the only one in models/)")
+    images: PathLike | Sequence[PathLike] | None = option(None, "an image, a folder, a zip, or a .txt list of images")
+    out: PathLike | None = option(None, "the CSV to write (default on the command line: results/predictions.csv)")
+    workspace: PathLike = option(".", "the folder that holds models/ and results/")
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps")
+
+
+@dataclass(kw_only=True)
+class Export(Features):
+    out: PathLike | None = option(None, "a .csv, .npz or .mat file (default: results/DATASET/features.csv)")
+
+
+@dataclass(kw_only=True)
+class Train(Scoring, Images):
+    network: str | None = option(None, "the network to train; `list` shows the names")
+    schedule: str = option("default", "default, short or paper", choices=("default", "short", "paper"))
+    epochs: int | None = option(None, "the most passes over the training images", int, 1)
+    batch: int | str | Sequence[int] | None = option(None, "batch size; a list makes a sweep")
+    lr: float | str | Sequence[float] | None = option(None, "learning rate; a list makes a sweep")
+    trials: int | None = option(None, "try this many random points of the sweep, not its whole grid", int, 1)
+    size: int | None = option(None, "the input's side in pixels", int, 16)
+    per_class: int | None = option(None, "images drawn of each class in an epoch", int, 1)
+    clahe_below: float | None = option(None, "train again with CLAHE if validation accuracy is under this", float)
+    seed: int = option(0, "the seed of the splits, the first weights and the augmentation", int)
+
+
+@dataclass(kw_only=True)
+class Reproduce(Data):
+    paper: str | None = option(None, "the paper; `list` shows the names")
+    stand_in: Names | None = option(None, "networks to use where weights are missing: MISSING=OTHER,...")
+    weights: Names | None = option(None, "local checkpoints: NAME=FILE,...")
+    epochs: int | None = option(None, "shorten every training to this many epochs", int, 1)
+    per_class: int | None = option(None, "shorten every epoch to this many images a class", int, 1)
+    test: PathLike | None = option(None, "a second dataset for external validation")
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps")
+    seed: int = option(0, "one seed gives one result", int)
+
+
+@dataclass(kw_only=True)
+class List(Options):
+    workspace: PathLike = option(".", "the folder that holds features/, results/ and models/")
+
+
+STAGES: dict[str, tuple[type[Options], str]] = {
+    "audit": (Data, "count images, and find copies, unreadable files and doubtful labels"),
+    "features": (Features, "extract feature blocks into HDF5 stores"),
+    "classify": (Classify, "select, fuse, classify and score"),
+    "compare": (Compare, "score every combination of blocks, sizes, selectors and classifiers"),
+    "reproduce": (Reproduce, "run a paper's experiments, and print published beside measured"),
+    "train": (Train, "train or fine-tune a network"),
+    "fit": (Fit, "save a model"),
+    "predict": (Predict, "label images with a saved model"),
+    "export": (Export, "write features as CSV, NPZ or MAT"),
+    "list": (List, "show the names that options take, and what is on disk"),
+}
+
+
+def check_names(options: Any, given: Sequence[str]) -> None:
+    known = [item.name for item in fields(options)]
+    for name in given:
+        if name not in known:
+            raise unknown("option", name, known)
+
+
+def stage(options: Callable[P, Given]) -> Callable[[Callable[[Given], Result]], Callable[P, Result]]:
+    """Turn a function of an options object into one that takes those options as arguments."""
+
+    def decorate(run: Callable[[Given], Result]) -> Callable[P, Result]:
+        @wraps(run)
+        def call(*args: P.args, **kwargs: P.kwargs) -> Result:
+            check_names(options, list(kwargs))
+            return run(options(*args, **kwargs))
+
+        call.__wrapped__ = options  # so that help() and editors show the options
+        return call
+
+    return decorate

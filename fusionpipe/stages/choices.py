@@ -1,0 +1,128 @@
+"""Turn options into a dataset and blocks, taking what is not given from the last `features` run."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from fusionpipe.console import notice, say
+from fusionpipe.data.dataset import Dataset
+from fusionpipe.data.known import DEMO
+from fusionpipe.errors import InputError, choose, unknown
+from fusionpipe.extractors.blocks import HANDCRAFTED, Block, Request, make_block
+from fusionpipe.files import read_cache, write_json
+from fusionpipe.networks.catalogue import ADDITION_NET, NETWORKS
+from fusionpipe.networks.devices import DEVICES, pick_device
+from fusionpipe.networks.weights import MissingWeights, find_weights, timm_name
+from fusionpipe.options import Data, Features, Images, pairs, split
+
+RECIPE = ("morphology", "dinov2", "efficientnet_b0")  # the blocks that clf=auto takes of the default set
+DEFAULT_BLOCKS = tuple(dict.fromkeys([*HANDCRAFTED, "resnet50", "efficientnet_b0", "mobilenet", *RECIPE, ADDITION_NET]))
+SLOW_BLOCKS = ("vgg19", "resnet101")
+ABOUT_DATA = ("name", "labels", "group_pattern", "class_level", "classes", "rename")
+ABOUT_BLOCKS = ("features", "view", "enhance", "weights", "precision", "turns")
+AnyData = TypeVar("AnyData", bound=Data)
+
+
+@dataclass
+class Chosen:
+    blocks: list[tuple[Request, Block | None]] = field(default_factory=list)  # None for a user's table
+    failures: list[str] = field(default_factory=list)  # for blocks asked for by name whose weights cannot be had
+
+    @property
+    def extracted(self) -> list[Block]:
+        return list(dict.fromkeys(block for _, block in self.blocks if block))
+
+    def raise_failures(self) -> None:
+        if self.failures:
+            raise MissingWeights("\n".join(self.failures))
+
+
+def remember(options: Features, dataset: Dataset, chosen: Chosen) -> None:
+    """Record a `features` run, with paths that hold from any folder."""
+    record = {key: getattr(options, key) for key in (*ABOUT_DATA, *ABOUT_BLOCKS)}
+    if options.labels and Path(options.labels).expanduser().exists():
+        record["labels"] = Path(options.labels).expanduser().absolute()
+    record["weights"] = [f"{name}={path.absolute()}" for name, path in weight_files(options).items()]
+    if options.features:
+        names = [(str(Path(r.name).absolute()) if b is None else b.label, r.keep) for r, b in chosen.blocks]
+        record["features"] = [f"{name}:{keep}" if keep else name for name, keep in names]
+    record |= {"dataset": DEMO if dataset.synthetic else dataset.source, "name": dataset.name}
+    record |= {"given": str(options.dataset), "extracted": [block.label for block in chosen.extracted]}
+    path = _record_path(options)
+    runs = {name: run for name, run in read_cache(path).items() if name != dataset.name}
+    write_json(path, runs | {dataset.name: record})
+
+
+def inherit(options: AnyData, blocks: bool = True) -> tuple[AnyData, list[str]]:
+    """Fill in options from this dataset's last `features` run. Also return the blocks that it extracted."""
+    runs = list(read_cache(_record_path(options)).values())
+    if options.dataset:
+        source = str(Path(options.dataset).expanduser().resolve())
+        runs = [run for run in runs if source == run["dataset"] or str(options.dataset) in (run["given"], run["name"])]
+    runs = [run for run in runs if options.name in (None, run["name"])]
+    if not runs:
+        if options.dataset:
+            return options, []
+        raise InputError("Give dataset=NAME or dataset=FOLDER, or run `features` first. `list` shows the names.")
+    run = runs[-1]
+    keys = ("dataset", *ABOUT_DATA, *(ABOUT_BLOCKS if blocks else ()))
+    taken = {key: run[key] for key in keys if run[key] and getattr(options, key, False) is None}
+    if options.dataset and str(options.dataset) == run["name"] != run["given"] and not Path(options.dataset).exists():
+        taken["dataset"] = run["dataset"]
+    shown = {
+        key: ",".join(value) if isinstance(value, list) else value for key, value in taken.items() if key != "name"
+    }
+    if shown:
+        say("From the last features run: " + " ".join(f"{key}={value}" for key, value in shown.items()))
+    return replace(options, **taken), run["extracted"]
+
+
+def weight_files(options: Images) -> dict[str, Path]:
+    return {
+        name.lower(): Path(file).expanduser() for name, file in pairs("weights", options.weights, "NAME=FILE").items()
+    }
+
+
+def usual_view(options: Images, dataset: Dataset) -> tuple[str, str]:
+    """Return the view and enhancement. CIFAR-100 holds no cells, and is never cropped."""
+    return "frame" if dataset.name == "cifar100" else options.view or "cell", options.enhance or "none"
+
+
+def choose_blocks(options: Features, dataset: Dataset, defaults: list[str] | None = None) -> Chosen:
+    """Resolve the named blocks, or else `defaults`, or else the default set, and find their weights."""
+    choose("device", options.device.partition(":")[0], DEVICES)
+    names, files = split(options.features), weight_files(options)
+    by_name = bool(names) and names != ["all"]
+    if not by_name and defaults and not names:
+        names = defaults
+    elif not by_name:
+        slow = bool(names) or pick_device(options.device) != "cpu"
+        names = [*DEFAULT_BLOCKS, *(SLOW_BLOCKS if slow else ()), *files]
+        if not slow:
+            notice("VGG19 and ResNet101 are slow on a CPU and are left out; features=all adds them.")
+    requests = list(dict.fromkeys(map(Request.parse, names)))
+    for name in files.keys() - NETWORKS.keys() - {request.name for request in requests}:
+        raise unknown("network in weights=", name, [*NETWORKS, *(request.name for request in requests)])
+    chosen = Chosen()
+    for request in requests:
+        if request.is_table:
+            chosen.blocks.append((request, None))
+            continue
+        weights = None
+        if request.name not in HANDCRAFTED:
+            try:
+                weights = find_weights(request.name, files.get(request.name), dataset.workspace / "models", HANDCRAFTED)
+            except MissingWeights as error:
+                notice(f"{request.name} is left out. {error}")
+                if by_name or request.name in files:
+                    chosen.failures.append(str(error))
+                continue
+            if weights.network not in NETWORKS and request.name in files:
+                timm_name(weights.network)
+        settings = request.layer, options.turns, options.precision or "fast"
+        chosen.blocks.append((request, make_block(request.name, *usual_view(options, dataset), weights, *settings)))
+    return chosen
+
+
+def _record_path(options: Data) -> Path:
+    return Path(options.workspace).expanduser() / "features" / ".last.json"
