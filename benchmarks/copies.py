@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from pathlib import Path
 
 import cv2
@@ -17,7 +18,7 @@ from PIL import Image, ImageEnhance
 from threadpoolctl import threadpool_limits
 
 from fusionpipe.data.copies import find_copies
-from fusionpipe.data.copies.search import candidates
+from fusionpipe.data.copies.grouping import group_sketches
 from fusionpipe.data.copies.sketch import sketch
 from fusionpipe.data.decode import decode
 
@@ -38,7 +39,7 @@ def pairs(*labels: Sequence) -> int:
     return sum(n * (n - 1) // 2 for n in Counter(zip(*labels, strict=True)).values())
 
 
-def score(title: str, paths: list[Path], source: Sequence, field: Sequence) -> np.ndarray:
+def score(title: str, paths: list[Path], source: Sequence, field: Sequence) -> None:
     wall, cpu = time.perf_counter(), time.process_time()
     groups = find_copies(paths)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
@@ -50,7 +51,6 @@ def score(title: str, paths: list[Path], source: Sequence, field: Sequence) -> n
         f" {found - right} other pairs, {wall:.1f} s, {cpu:.1f} CPU s",
         flush=True,
     )
-    return groups
 
 
 def development_copy(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -164,10 +164,11 @@ def marks(folder: Path) -> None:
 
 
 def plain(_: Path) -> None:
-    """Write the groups found in each untouched set to copies-NAME.png, to be checked by eye."""
+    """Write the groups found in each untouched set to copies-NAME.png, to look at."""
     for name in (*SETS, "cifar100"):
         paths = images(name)
-        groups = score(name, paths, range(len(paths)), range(len(paths)))
+        groups = find_copies(paths)
+        print(f"{name}: {len(paths)} images, {np.count_nonzero(np.bincount(groups) > 1)} groups of copies", flush=True)
         tiles = [
             cv2.putText(
                 cv2.resize(cv2.imread(str(paths[i])), (160, 160)), str(groups[i]), (3, 16), 0, 0.6, (0, 200, 0), 2
@@ -183,24 +184,29 @@ def plain(_: Path) -> None:
 
 
 def search(_: Path) -> None:
-    """One round of the candidate search: real originals and copies among decoys, which are real descriptors with their
-    halves recombined."""
+    """Group 500 originals and a copy of each among decoys, whose descriptors are halves of real ones, recombined."""
     rng = np.random.default_rng(3)
-    originals = [decode(path) for path in images("pbc", 500, seed=3)]
-    real = [sketch(image).descriptors for image in originals + [held_out_copy(image, rng) for image in originals]]
-    bank = np.concatenate(real).astype(np.float32)
+    originals = images("pbc", 500, seed=3)
+    real = [sketch(decode(path)) for path in originals] + [sketch(held_out_copy(decode(p), rng)) for p in originals]
+    bank = np.concatenate([one.descriptors for one in real]).astype(np.float32)
+    sketches = list(real)
     for count in (10_000, 43_000, 171_000):
-        descriptors = list(real)
-        for _index in range(count - len(real)):
-            one, other = bank[rng.integers(len(bank), size=(2, max(map(len, real))))]
+        while len(sketches) < count:
+            model = deepcopy(real[rng.integers(len(real))])
+            one, other = bank[rng.integers(len(bank), size=(2, len(model.descriptors)))]
             decoy = np.hstack([one[:, :18], other[:, 18:]])
-            descriptors.append(np.rint(127 * decoy / np.linalg.norm(decoy, axis=1, keepdims=True)).astype(np.int8))
+            decoy = np.rint(127 * decoy / np.linalg.norm(decoy, axis=1, keepdims=True)).astype(np.int8)
+            sketches.append(model._replace(digest=rng.bytes(32), descriptors=decoy))
         with threadpool_limits(1), ThreadPoolExecutor(joblib.cpu_count()) as pool:
             wall, cpu = time.perf_counter(), time.process_time()
-            found = candidates(descriptors, np.arange(count), 0, pool)
+            groups = group_sketches(sketches, pool, lambda done: None)
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        hits = np.count_nonzero((found[:, 0] < 500) & (found[:, 1] == found[:, 0] + 500))
-        print(f"search: {count} images, {hits} of 500 true pairs proposed, {wall:.1f} s, {cpu:.1f} CPU s", flush=True)
+        hits = np.count_nonzero(groups[:500] == groups[500:1000])
+        print(
+            f"search: {count} sketches, {len(set(groups))} groups, {hits} of 500 true pairs joined,"
+            f" {wall:.1f} s, {cpu:.1f} CPU s",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
