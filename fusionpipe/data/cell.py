@@ -70,8 +70,7 @@ def _search(rgb: np.ndarray, frame: int) -> Cell | None:
     usual = min(green.shape) / 5  # a red cell's diameter in most single-cell photographs
     x, y, contrast = peak(purple, 0.25 * usual)
     nucleus = nucleus_at(purple, x, y, usual)
-    level = np.inf if nucleus is None else 0.6 * quantile(purple[nucleus], 0.6)
-    apart = valid & ~cv2.dilate((purple > level).view(np.uint8), None, iterations=2).view(bool)
+    apart = valid if nucleus is None else valid & _apart(purple, nucleus, usual)
     measured, evidence = red_cell_diameter(green, apart)
 
     if (evidence < 1 or measured < 10) and zoom.min() > 1.5:
@@ -90,7 +89,7 @@ def _search(rgb: np.ndarray, frame: int) -> Cell | None:
     colour = _median(od, nucleus & (purple >= quantile(purple[nucleus], 0.3)))
     if colour[1] < max(0.2, 0.8 * colour[0], 1.6 * colour[2], quantile(od[..., 1][valid], 0.6)):
         return None  # a stained nucleus is purple, and darker than most of the smear
-    red = apart & (distance_to(nucleus) > 0.6 * unit) & (od[..., 1] > 0.08)
+    red = apart & (od[..., 1] > 0.08)
     red &= purple < 0.85 * (1 - colour[2] / colour[1]) * od[..., 1]
     red_cell = _median(od, red & (green <= quantile(green[red], 0.6))) if red.sum() > 0.3 * unit**2 else None
 
@@ -98,6 +97,12 @@ def _search(rgb: np.ndarray, frame: int) -> Cell | None:
     side = float(SPAN * unit * zoom.min())
     crop = _crop(rgb, np.array([left + width / 2, top + height / 2]) * zoom, side, glass)
     return Cell(True, crop, Stain(glass, colour, red_cell), side / frame, *segment(density(crop, glass), red_cell))
+
+
+def _apart(purple: np.ndarray, nucleus: np.ndarray, usual: float) -> np.ndarray:
+    """Mark where red cells can be measured: clear of anything purple, and of the white cell's own round edge."""
+    stained = cv2.dilate((purple > 0.6 * quantile(purple[nucleus], 0.6)).view(np.uint8), None, iterations=2)
+    return (stained == 0) & (distance_to(nucleus) > 0.5 * max(usual, np.sqrt(np.count_nonzero(nucleus))))
 
 
 def _scale(measured: float, evidence: float, usual: float, nucleus_area: int) -> float:

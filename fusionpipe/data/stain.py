@@ -9,7 +9,7 @@ FLARE = 0.12  # stray light as a share of the background; it keeps the density o
 NUCLEUS = np.array([1.05, 1.45, 0.55], np.float32)  # standard densities in red, green and blue
 RED_CELL = np.array([0.14, 0.28, 0.22], np.float32)
 WHITE = np.full(3, 240, np.float32)  # standard glass
-RIDGE = 0.005
+RIDGE = 0.005  # of the fit of the colour map
 
 
 @dataclass(frozen=True)
@@ -44,5 +44,5 @@ def density(rgb: np.ndarray, glass: np.ndarray) -> np.ndarray:
 
 def render(od: np.ndarray, glass: np.ndarray) -> np.ndarray:
     """Return the uint8 RGB picture that has these densities against `glass`."""
-    light = cv2.transform(np.exp(-od), np.column_stack([np.diag(glass * (1 + FLARE)), -glass * FLARE]))
+    light = cv2.transform(np.exp(-np.maximum(od, -6)), np.column_stack([np.diag(glass * (1 + FLARE)), -glass * FLARE]))
     return cv2.convertScaleAbs(np.maximum(light, 0))

@@ -4,14 +4,14 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from fusionpipe.learn.folds import Split
-from fusionpipe.learn.stacking import SAMPLE, StackedClassifier, draw
+from fusionpipe.learn.stacking import StackedClassifier
 
 __all__ = ["AutoClassifier", "StackedClassifier"]
 
 MORPHOLOGY_WIDTH = 151
 PORTABLE = 44  # the first columns of the morphology block, which vary least between laboratories
-FAMILIAR, FOREIGN = 2.5, 4.0  # squared Mahalanobis distances, over the median of held-out training rows
-DW=0.0
+FAMILIAR, FOREIGN = 3.5, 5.5  # squared Mahalanobis distances, over the median of held-out training rows
+
 
 class AutoClassifier(StackedClassifier):
     """A `StackedClassifier` that falls back on the portable measures of a cell unlike those it was trained on.
@@ -45,10 +45,7 @@ class AutoClassifier(StackedClassifier):
         self.fallback_ = model.fit(self._portable(X), labels)
 
     def _portable(self, X: np.ndarray) -> np.ndarray:
-        parts = [self._block(X, self.morphology_)[:, :PORTABLE].astype(float) / np.sqrt(PORTABLE)]
-        if DW and "dinov2" in self.names:
-            parts.append(self._block(X, self.names.index("dinov2")) * DW / 384**.5)
-        return np.hstack(parts)
+        return self._block(X, self.morphology_)[:, :PORTABLE].astype(float) / np.sqrt(PORTABLE)
 
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         stacked = super()._probabilities(X)

@@ -25,11 +25,7 @@ def chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def fit_ridge(
-    X: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    landmarks: np.ndarray,
-    folds: Sequence[np.ndarray]
+    X: np.ndarray, targets: np.ndarray, weights: np.ndarray, landmarks: np.ndarray, folds: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Return coefficients for `kernel(X, landmarks)`, each row's held-out scores, and the penalty chosen.
 
@@ -37,7 +33,8 @@ def fit_ridge(
     Nystrom features, and a fold's model is solved from the total less its own share.
     """
     size = len(landmarks)
-    inner = kernel(exact := landmarks.astype(float), exact) + 1e-4 * np.eye(size)
+    exact = landmarks.astype(float)
+    inner = kernel(exact, exact) + 1e-4 * np.eye(size)
     root = np.asfortranarray(cholesky(inner, lower=True, check_finite=False), np.float32)
     rest = np.setdiff1d(np.arange(len(X)), np.concatenate([np.empty(0, int), *folds]))
     grams, moments = [], []

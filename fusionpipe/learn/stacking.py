@@ -74,7 +74,7 @@ class StackedClassifier(ClassifierMixin, BaseEstimator):
         counts = np.bincount(labels)
         weights = (counts.mean() / counts).astype(np.float32)[labels]
         targets = (np.eye(len(counts), dtype=np.float32) - 1 / len(counts))[labels]
-        chosen = draw(np.sqrt(weights), int(np.clip(len(X) // 6, 1600, 4000)), rng)
+        chosen = _draw(np.sqrt(weights), int(np.clip(len(X) // 6, 1600, 4000)), rng)
         held = [rows for _, rows in folds]
         scored = rng.permutation(np.concatenate([np.empty(0, int), *held]))[:SAMPLE]
         self.landmarks_, self.coefficients_, self.penalties_, scores = [], [], [], []
@@ -96,7 +96,7 @@ class StackedClassifier(ClassifierMixin, BaseEstimator):
         return softmax(np.tensordot(self.block_weights_, scores, 1), 1)
 
 
-def draw(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+def _draw(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Return up to `size` distinct rows, in order, drawn with these weights."""
     return np.sort(np.argsort(rng.exponential(size=len(weights)) / weights)[:size])
 

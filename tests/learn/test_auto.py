@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import f1_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fusionpipe.data.cell import find_cell
+from fusionpipe.data.decode import decode
+from fusionpipe.extractors import morphology
+from fusionpipe.learn import auto, ridge
+from fusionpipe.learn.auto import AutoClassifier, StackedClassifier
+
+
+def blobs(y, width, gap, seed=0):
+    centres = np.random.default_rng(99).normal(size=(y.max() + 1, width))
+    return (gap * centres[y] + np.random.default_rng(seed).normal(size=(len(y), width))).astype(np.float32)
+
+
+@parametrize_with_checks([AutoClassifier(), StackedClassifier()])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+def test_ridge_matches_exact_kernel_ridge(monkeypatch):
+    monkeypatch.setattr(ridge, "CHUNK", 16)
+    y = np.arange(90) % 3
+    X, targets, weights = blobs(y, 20, 0.5), np.eye(3, dtype=np.float32)[y], np.float32([1, 2, 0.5])[y]
+    coefficients, held, penalty = ridge.fit_ridge(X, targets, weights, X, np.split(np.arange(90), 3))
+    exact = KernelRidge(alpha=penalty, kernel="rbf", gamma=ridge.GAMMA / 20)
+    assert ridge.kernel(X, X) @ coefficients == pytest.approx(exact.fit(X, targets, weights).predict(X), abs=0.01)
+    assert held[:30] == pytest.approx(exact.fit(X[30:], targets[30:], weights[30:]).predict(X[:30]), abs=0.01)
+
+
+def test_a_wide_block_of_noise_does_not_drown_a_narrow_one():
+    y = np.arange(300) % 3
+    train, test = (np.hstack([blobs(y, 2000, 0, seed), blobs(y, 5, 2, seed + 2)]) for seed in (0, 1))
+    assert AutoClassifier((2000, 5)).fit(train, y).score(test, y) > 0.95
+    assert AutoClassifier().fit(train, y).score(test, y) < 0.8
+
+
+def test_groups_expose_a_block_that_only_recognises_copies():
+    groups = np.arange(400) // 5
+    y = groups % 2
+    X = np.hstack([blobs(groups, 100, 5), blobs(y, 5, 0.7)])
+    grouped, leaky = (AutoClassifier((100, 5)).fit(X, y, given).block_weights_ for given in (groups, None))
+    assert grouped[1] > 2 * leaky[1]
+    assert leaky[0] > leaky[1]
+
+
+def test_a_rare_class_is_not_given_up():
+    y, even = (np.arange(600) < 30).astype(int), np.arange(600) % 2
+    predicted = AutoClassifier().fit(blobs(y, 4, 1), y).predict(blobs(even, 4, 1, 1))
+    assert predicted[even == 1].mean() > 0.7
+
+
+def test_a_hundred_classes():
+    y = np.arange(500) % 100
+    assert AutoClassifier().fit(blobs(y, 40, 1.5), y).score(blobs(y, 40, 1.5, 1), y) > 0.95
+
+
+def test_another_laboratory_gets_the_portable_measures():
+    y, rest = np.arange(400) % 2, auto.MORPHOLOGY_WIDTH - auto.PORTABLE
+    X = np.hstack([blobs(y, auto.PORTABLE, 0.5), blobs(y, rest, 1)])
+    home = np.hstack([blobs(y, auto.PORTABLE, 0.5, 1), blobs(y, rest, 1, 2)])
+    away = np.hstack([home[:, : auto.PORTABLE], blobs(1 - y, rest, 1, 2) + 5])
+    blocks = (auto.MORPHOLOGY_WIDTH,), ("morphology",)
+    model = AutoClassifier(*blocks).fit(X, y)
+    assert (model.foreignness(home).max(), model.foreignness(away).min()) == (0, 1)
+    assert model.score(away, y) > 0.95 > 0.6 > StackedClassifier(*blocks).fit(X, y).score(away, y)
+    assert model.predict_proba(away[:1]) == pytest.approx(model.predict_proba(np.vstack([away, home]))[:1])
+
+
+def test_auto_knows_the_morphology_columns():
+    assert (len(morphology.COLUMNS), morphology.PORTABLE) == (auto.MORPHOLOGY_WIDTH, auto.PORTABLE)
+
+
+@pytest.mark.parametrize(("widths", "names", "message"), [((2, 2), None, "add up"), ((2, 3), ("a",), "one entry")])
+def test_blocks_must_describe_the_columns(widths, names, message):
+    with pytest.raises(ValueError, match=message):
+        AutoClassifier(widths, names).fit(np.eye(5), [0, 1, 0, 1, 0])
+
+
+@pytest.mark.filterwarnings("error", "ignore:The number of unique classes")
+@given(st.lists(st.integers(1, 6), min_size=2, max_size=5), st.integers(1, 8), st.booleans())
+def test_tiny_classes_and_few_groups_give_probabilities(counts, group_size, flat):
+    y = np.repeat(np.arange(len(counts)), counts)
+    X = blobs(y, auto.MORPHOLOGY_WIDTH + 1, 1) * (not flat)
+    model = AutoClassifier((auto.MORPHOLOGY_WIDTH, 1), ("morphology", "other"))
+    probabilities = model.fit(X, y, np.arange(len(y)) // group_size).predict_proba(X)
+    assert probabilities.shape == (len(y), len(counts))
+    assert probabilities.sum(1) == pytest.approx(1)
+
+
+def test_real_cells_of_another_laboratory(real_data):
+    def sample(folder, count):
+        kinds = ("basophil", "eosinophil", "lymphocyte", "monocyte", "neutrophil")
+        paths = [p for p in sorted((real_data / folder).rglob("[!.]*.jpg")) if p.parent.name.lower() in kinds]
+        paths = paths[:: max(len(paths) // count, 1)]
+        if not paths:
+            pytest.skip(f"needs {folder}")
+        return [morphology.morphology(find_cell(decode(p))) for p in paths], [p.parent.name.lower() for p in paths]
+
+    model = AutoClassifier((auto.MORPHOLOGY_WIDTH,), ("morphology",)).fit(*sample("pbc", 300))
+    X, y = sample("raabin/Train", 100)
+    assert f1_score(y, model.predict(X), average="macro") > 0.7
