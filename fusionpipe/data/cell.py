@@ -82,7 +82,7 @@ def _search(rgb: np.ndarray, frame: int) -> Cell | None:
     if nucleus is None:
         return None
 
-    unit = _scale(measured, evidence, usual, np.count_nonzero(nucleus))
+    unit = _scale(measured, evidence, usual, int(nucleus.sum()))
     if not 0.85 < unit / usual < 1.15 and (again := nucleus_at(purple, x, y, unit)) is not None:
         nucleus = again
 

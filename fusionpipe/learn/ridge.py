@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve, cholesky, solve_triangular
+from scipy.linalg import cho_factor, cho_solve, cholesky, lapack
 
 GAMMA = 0.3  # times the mean squared difference of standardised columns
 PENALTIES = (0.01, 0.1, 1.0, 10.0)
@@ -35,26 +35,26 @@ def fit_ridge(
     size = len(landmarks)
     exact = landmarks.astype(float)
     inner = kernel(exact, exact) + 1e-4 * np.eye(size)
-    root = np.asfortranarray(cholesky(inner, lower=True, check_finite=False), np.float32)
+    whiten = lapack.dtrtri(cholesky(inner, check_finite=False))[0].astype(np.float32)
     rest = np.setdiff1d(np.arange(len(X)), np.concatenate([np.empty(0, int), *folds]))
     grams, moments = [], []
     for rows in (*folds, rest):
-        gram, moment = np.zeros((size, size), np.float32, "F"), np.zeros((size, targets.shape[1]), np.float32)
+        gram, moment = np.zeros((size, size), np.float32), np.zeros((size, targets.shape[1]), np.float32)
         for chunk in chunks(rows):
-            scale = np.sqrt(weights[chunk])
-            features = blas.strsm(1, root, kernel(X[chunk], landmarks).T, lower=1, overwrite_b=1)
+            scale = np.sqrt(weights[chunk])[:, None]
+            features = kernel(X[chunk], landmarks) @ whiten
             features *= scale
-            gram = blas.ssyrk(1, features, 1, gram, overwrite_c=1)
-            moment += features @ (targets[chunk] * scale[:, None])
+            gram += features.T @ features
+            moment += features.T @ (targets[chunk] * scale)
         grams.append(gram)
         moments.append(moment)
     whole_gram, whole_moment = np.sum(grams, 0), np.sum(moments, 0)
 
     def solve(gram: np.ndarray, moment: np.ndarray, penalty: float) -> np.ndarray:
-        system = np.array(gram, order="F")
+        system = gram.copy().T  # symmetric, and now in the order that LAPACK wants
         system[np.diag_indices(size)] += penalty + 3e-7 * len(X)  # more than float32's rounding of the sums
         answer = cho_solve(cho_factor(system, overwrite_a=True, check_finite=False), moment, check_finite=False)
-        return solve_triangular(root, answer, trans="T", lower=True, check_finite=False)
+        return whiten @ answer
 
     held = np.zeros((len(PENALTIES), *targets.shape), np.float32)
     for rows, gram, moment in zip(folds, grams, moments, strict=False):

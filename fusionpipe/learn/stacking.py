@@ -1,5 +1,6 @@
 """Late fusion: a model for each block, joined by weights that are learnt on held-out groups."""
 
+from contextlib import nullcontext
 from typing import Self
 
 import numpy as np
@@ -9,12 +10,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from fusionpipe.learn.folds import Split, inner_folds
 from fusionpipe.learn.ridge import chunks, fit_ridge, kernel
 
 FOLDS = 4
 LIMIT = 5  # standard deviations; one wild column must not make a row far from everything
+SMALL = 4000  # rows
 SAMPLE = 20_000  # rows are enough to fit a few parameters
 
 
@@ -52,7 +55,9 @@ class StackedClassifier(ClassifierMixin, BaseEstimator):
         variance = np.sum([np.square(X[rows] - self.mean_, dtype=float).sum(0) for rows in parts], 0) / len(X)
         self.scale_ = np.where(variance > 1e-12, np.sqrt(variance), 1).astype(np.float32)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        self._fit(X, labels, inner_folds(labels, groups, FOLDS, int(rng.integers(2**31))), rng)
+        # On small tables the BLAS threads of NumPy and of SciPy spend their time waiting for each other.
+        with threadpool_limits(1, "blas") if len(X) < SMALL else nullcontext():
+            self._fit(X, labels, inner_folds(labels, groups, FOLDS, int(rng.integers(2**31))), rng)
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
