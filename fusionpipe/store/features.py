@@ -120,12 +120,12 @@ def _write(
     paths: Sequence[str] = (),
 ) -> None:
     with atomic(path) as temporary, temporary.open("wb+") as stream:
-        # HDF5 does not recover from a failed write, so the space is claimed first, by plain writes.
-        text = sum(len(name.encode()) + 48 for name in (*paths, *columns))
-        for zeros in _zeros(len(hashes) * (4 * len(columns) + 32) + text + 65536):
-            stream.write(zeros)
-        stream.flush()
         with h5py.File(stream, "w", userblock_size=SEAL_BYTES) as file:
+            # HDF5 does not recover from a failed write, so the space is claimed first, by plain writes.
+            text = sum(len(name.encode()) + 48 for name in (*paths, *columns))
+            stream.seek(0, 2)
+            stream.writelines(_zeros(len(hashes) * (4 * len(columns) + 32) + text + 65536))
+            stream.flush()
             file.attrs.update({"format_version": FORMAT, **attributes})
             file["hashes"] = np.array(hashes, "S32")
             for name, values in (("paths", paths), ("columns", columns)):

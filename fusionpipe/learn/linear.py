@@ -1,0 +1,99 @@
+"""Linear classifiers, and the approximate kernel classifier that is linear in its landmarks."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import gen_batches
+
+from fusionpipe.learn.base import SoftmaxClassifier, class_weights
+from fusionpipe.learn.kernel import kernel
+
+BATCH = 8192
+
+
+class Linear(SoftmaxClassifier):
+    coef_: np.ndarray
+    intercept_: np.ndarray
+
+    def _logits(self, X: np.ndarray) -> np.ndarray:
+        return X @ self.coef_.T + self.intercept_
+
+
+class LDA(Linear):
+    """Linear discriminant analysis with one pooled covariance, shrunk towards its diagonal by `shrinkage`."""
+
+    def __init__(self, shrinkage: float = 0.0, balance: bool = False) -> None:
+        self.shrinkage = shrinkage
+        self.balance = balance
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        X, codes = self._start(X, y)
+        counts = np.bincount(codes)
+        means = np.stack([X[codes == code].mean(0, dtype=np.float64) for code in range(len(counts))])
+        scatter = np.zeros((X.shape[1],) * 2)
+        for part in gen_batches(len(X), BATCH):
+            centred = X[part] - means[codes[part]]
+            scatter += centred.T @ centred
+        freedom = max(1, len(X) - len(counts))
+        scale = np.sqrt(np.where(scatter.diagonal() > 1e-12, scatter.diagonal(), 1))
+        scatter *= (1 - self.shrinkage) / scale / scale[:, None]
+        scatter.flat[:: len(scatter) + 1] += self.shrinkage
+        centre = counts @ means / len(X)
+        offsets = ((means - centre) / scale).T
+        if freedom > len(scatter) or self.shrinkage:
+            scatter.flat[:: len(scatter) + 1] += 1e-8  # columns that repeat each other
+            solved = linalg.cho_solve(linalg.cho_factor(scatter, check_finite=False), offsets)
+        else:  # more features than rows: use only the directions in which the rows vary
+            solved = linalg.pinvh(scatter, atol=1e-8) @ offsets
+        self.coef_ = freedom * solved.T / scale
+        priors = counts * class_weights(codes, self.balance)
+        self.intercept_ = np.log(priors) - ((means + centre) * self.coef_).sum(1) / 2
+        return self
+
+
+class Logistic(Linear):
+    """Multinomial logistic regression with an L2 penalty."""
+
+    def __init__(self, C: float = 1.0, balance: bool = False) -> None:
+        self.C = C
+        self.balance = balance
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        from sklearn.linear_model import LogisticRegression
+
+        X, codes = self._start(X, y)
+        model = LogisticRegression(C=self.C, class_weight="balanced" if self.balance else None, max_iter=300)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(X, codes)
+        first = len(self.classes_) - len(model.coef_)  # with two classes, the first has a logit of 0
+        self.coef_ = np.pad(model.coef_, ((first, 0), (0, 0)))
+        self.intercept_ = np.pad(model.intercept_, (first, 0))
+        return self
+
+
+class ApproximateCubic(Linear):
+    """An approximation of the cubic SVM in linear time: a discriminant on the kernel with random landmark rows."""
+
+    def __init__(self, landmarks: int = 3000, balance: bool = False, random_state: int | None = 0) -> None:
+        self.landmarks = landmarks
+        self.balance = balance
+        self.random_state = random_state
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        X, codes = self._start(X, y)
+        self.rows_ = X[np.random.default_rng(self.random_state).permutation(len(X))[: self.landmarks]]
+        model = LDA(1e-3, self.balance).fit(self._lift(X), codes)
+        self.coef_, self.intercept_ = model.coef_, model.intercept_
+        return self
+
+    def _lift(self, X: np.ndarray) -> np.ndarray:
+        lifted, unused = np.empty((len(X), len(self.rows_)), X.dtype), np.zeros(0)
+        for part in gen_batches(len(X), BATCH):
+            lifted[part] = kernel(X[part] @ self.rows_.T, unused, unused, 3, 1 / X.shape[1])
+        return lifted
+
+    def _logits(self, X: np.ndarray) -> np.ndarray:
+        return np.vstack([Linear._logits(self, self._lift(X[part])) for part in gen_batches(len(X), BATCH)])
