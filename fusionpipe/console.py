@@ -25,13 +25,15 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
+def progress(title: str, total: float, transient: bool = False) -> Iterator[Callable[[float], None]]:
     """Show a bar with the time left, and yield the function that advances it."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    with Progress(*columns, TimeRemainingColumn(elapsed_when_finished=True), console=Console(stderr=True)) as bar:
+    console, left = Console(stderr=True), TimeRemainingColumn(elapsed_when_finished=True)
+    hidden = transient and not console.is_terminal
+    with Progress(*columns, left, console=console, transient=transient, disable=hidden) as bar:
         task = bar.add_task(title, total=total)
         yield lambda amount: bar.advance(task, amount)
 

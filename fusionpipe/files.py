@@ -1,12 +1,14 @@
 """Write files so that a kill, a full disk or a second run never leaves half of one."""
 
 import csv
+import errno
 import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +55,28 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def keep_foreign(path: Path, ledger_folder: Path | None = None) -> Iterator[None]:
+    """Before `path` is written, move aside what is there, unless the ledger shows it to be our own unedited output."""
+    ledger = ledger_folder and ledger_folder / ".written.json"
+    written, kept = read_cache(ledger) if ledger else {}, None
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "Is a folder, not a file", str(path))
+    if path.exists() and file_digest(path) != written.get(path.name):
+        stamp = datetime.fromtimestamp(path.stat().st_mtime)
+        kept = path.replace(path.with_stem(f"{path.stem}-{stamp:%Y%m%d-%H%M%S}-{file_digest(path)[:4]}"))
+    try:
+        yield
+    except BaseException:
+        if kept and not path.exists():
+            kept.replace(path)
+        raise
+    if kept:
+        say(f"The earlier {path.name} is kept as {kept.name}")
+    if ledger:
+        write_json(ledger, written | {path.name: file_digest(path)})
 
 
 def write_text(path: Path, text: str) -> None:

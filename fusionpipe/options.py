@@ -3,14 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from fusionpipe.errors import InputError, choose, unknown
 
-P = ParamSpec("P")
-Given = TypeVar("Given")
 Result = TypeVar("Result")
 PathLike = str | Path
 Names = str | Sequence[str]  # a list, or one string with commas
@@ -26,7 +23,7 @@ def option(default: Any, text: str, kind: type = str, least: float = 0, choices:
 
 def split(names: Names | None) -> list[str]:
     """Return the distinct items of a list option."""
-    items = names.split(",") if isinstance(names, str) else names or ()
+    items = names if isinstance(names, list | tuple) else str(names or "").split(",")
     return list(dict.fromkeys(item for item in (str(item).strip() for item in items) if item))
 
 
@@ -130,7 +127,7 @@ class Fit(Pipeline):
 class Predict(Options):
     model: PathLike | None = option(None, "a file that `fit` wrote (default: the only one in models/)")
     images: PathLike | Sequence[PathLike] | None = option(None, "an image, a folder, a zip, or a .txt list of images")
-    out: PathLike | None = option(None, "the CSV to write (default on the command line: results/predictions.csv)")
+    out: PathLike | None = option(None, "the CSV to write (default: results/predictions.csv)")
     workspace: PathLike = option(".", "the folder that holds models/ and results/")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps")
 
@@ -181,6 +178,7 @@ STAGES: dict[str, tuple[type[Options], str]] = {
     "fit": (Fit, "save a model"),
     "predict": (Predict, "label images with a saved model"),
     "export": (Export, "write features as CSV, NPZ or MAT"),
+    "report": (Data, "write report.html and the spreadsheets from the finished runs"),
     "list": (List, "show the names that options take, and what is on disk"),
 }
 
@@ -190,18 +188,3 @@ def check_names(options: Any, given: Sequence[str]) -> None:
     for name in given:
         if name not in known:
             raise unknown("option", name, known)
-
-
-def stage(options: Callable[P, Given]) -> Callable[[Callable[[Given], Result]], Callable[P, Result]]:
-    """Turn a function of an options object into one that takes those options as arguments."""
-
-    def decorate(run: Callable[[Given], Result]) -> Callable[P, Result]:
-        @wraps(run)
-        def call(*args: P.args, **kwargs: P.kwargs) -> Result:
-            check_names(options, list(kwargs))
-            return run(options(*args, **kwargs))
-
-        call.__wrapped__ = options  # so that help() and editors show the options
-        return call
-
-    return decorate

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,11 @@ class Dataset:
     @property
     def title(self) -> str:
         return self.name + " (synthetic images)" * self.synthetic
+
+    def about(self, groups: np.ndarray) -> dict[str, list[Any]]:
+        """Return each image's path, label, group and split, as columns."""
+        splits = np.where(self.is_test, "test", "train").tolist()
+        return {"path": self.paths, "label": self.labels.tolist(), "group": groups.tolist(), "split": splits}
 
     def require_labels(self) -> None:
         classes = sorted(set(self.labels[~self.is_test]) - {""})

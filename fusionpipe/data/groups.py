@@ -35,10 +35,11 @@ def files_of(dataset: Dataset) -> dict[str, Path]:
     return {key: dataset.root / path for key, path in zip(dataset.hashes, dataset.paths, strict=True)}
 
 
-def find_groups(dataset: Dataset) -> np.ndarray:
-    """Return a group number for each image."""
-    copy = copy_groups(files_of(dataset), dataset.cache)
-    return join([[copy[key], *given] for key, given in zip(dataset.hashes, dataset.given_groups, strict=True)])
+def find_groups(*datasets: Dataset) -> np.ndarray:
+    """Return a group number for each image of the datasets in turn. Copies join across datasets; given names do not."""
+    copy = copy_groups({key: path for d in datasets for key, path in files_of(d).items()}, datasets[0].cache)
+    rows = ((d.name, key, names) for d in datasets for key, names in zip(d.hashes, d.given_groups, strict=True))
+    return join([[copy[key], *((dataset, name) for name in names)] for dataset, key, names in rows])
 
 
 def copies_among(dataset: Dataset, others: dict[str, Path]) -> np.ndarray:

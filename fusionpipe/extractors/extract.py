@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
 from importlib import import_module
 from typing import TypeVar
 
@@ -83,6 +84,9 @@ class Extractor:
                     f"{block.label} gave values that are not finite. Check its weights, or try precision=fp32."
                 )
         return kept, rows
+
+
+cached_extractor = lru_cache(maxsize=4)(Extractor)  # compiling a network takes seconds
 
 
 def _measure(block: Block, picture: Picture) -> np.ndarray:

@@ -56,8 +56,17 @@ class ACOSelector(Subset):
         desirability **= self.beta
         pheromone = np.ones_like(desirability)
         best, self.curve_ = np.zeros(0, int), [-1.0]
-        while len(self.curve_) <= self.iterations and self.curve_[-self.patience - 1 :].count(self.curve_[-1]) <= self.patience:
-            paths = np.sort(walk(pheromone if self.alpha == 1 else pheromone**self.alpha, desirability, rng.random((self.ants, self.k))))
+        while (
+            len(self.curve_) <= self.iterations
+            and self.curve_[-self.patience - 1 :].count(self.curve_[-1]) <= self.patience
+        ):
+            paths = np.sort(
+                walk(
+                    pheromone if self.alpha == 1 else pheromone**self.alpha,
+                    desirability,
+                    rng.random((self.ants, self.k)),
+                )
+            )
             values = fitness(paths)
             if values.max() > self.curve_[-1]:
                 best = paths[values.argmax()]

@@ -17,12 +17,15 @@ from fusionpipe.learn.fusion import Part, Reduction, fuse
 from fusionpipe.learn.gram import KNN, KernelSVC, gram_fits
 from fusionpipe.learn.protocols import Plan
 
+REVISION = 1  # raise it when results change, so that finished experiments run again
+
 
 @dataclass(frozen=True)
 class Experiment:
     parts: tuple[Part, ...]
     classifier: str
     extras: tuple[str, ...] = ()
+    note: str = ""
 
     @property
     def features(self) -> str:
@@ -39,7 +42,10 @@ class Experiment:
 
     def make(self, reductions: Sequence[Reduction], seed: int, memory: float) -> Any:
         widths = tuple(len(reduction.mean) for reduction in reductions)
-        names = tuple(part.block + "/pca" * hasattr(r.selector, "components_") for part, r in zip(self.parts, reductions, strict=True))
+        names = tuple(
+            part.block + "/pca" * hasattr(r.selector, "components_")
+            for part, r in zip(self.parts, reductions, strict=True)
+        )
         return configure(make_classifier(self.classifier, seed, self.extras, memory), widths=widths, names=names)
 
 
@@ -58,11 +64,13 @@ class Evaluator:
         self, blocks: Mapping[str, np.ndarray], labels: np.ndarray, plan: Plan, seed: int = 0, memory: float = 3.0
     ) -> None:
         self.blocks, self.plan, self.seed, self.memory = blocks, plan, seed, memory
-        self.classes = np.unique(labels[np.concatenate([train for train, _ in plan.splits])])
+        self.classes = plan.classes(labels)
         self.codes = np.searchsorted(self.classes, labels)
         self.reduced: dict[tuple[Part, int], tuple[Reduction, float]] = {}
 
-    def run(self, experiments: Sequence[Experiment], advance: Callable[[float], None] = lambda _: None) -> list[Outcome]:
+    def run(
+        self, experiments: Sequence[Experiment], advance: Callable[[float], None] = lambda _: None
+    ) -> list[Outcome]:
         """Score experiments that share one fusion. `advance` is given 1 an experiment in all."""
         parts, weigh = experiments[0].fusion
         blocks, count = [self.blocks[part.block] for part in parts], len(self.plan.splits)
@@ -83,7 +91,12 @@ class Evaluator:
                 fit_with(model, X, self.codes[train], groups=self._groups(train), gram=gram)
                 shares = isinstance(model, KernelSVC | KNN)
                 outcome.scores[held[:, None], model.classes_] = scores(model, new, **(products if shares else {}))
-                shared = fused - started + (multiplied - fused) * isinstance(model, KernelSVC) + (crossed - multiplied) * shares
+                shared = (
+                    fused
+                    - started
+                    + (multiplied - fused) * isinstance(model, KernelSVC)
+                    + (crossed - multiplied) * shares
+                )
                 outcome.seconds += time.perf_counter() - begun + shared + sum(times)
                 outcome.selection_seconds += sum(times)
                 outcome.n_features += X.shape[1] / count

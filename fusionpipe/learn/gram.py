@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
+from timeit import repeat
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,15 @@ CELLS = 20_000_000  # the most entries of a matrix of products that prediction h
 def gram_fits(rows: int, memory: float) -> bool:
     """Say whether a float32 Gram matrix and the solver's cache of kernel rows fit in `memory` GB."""
     return 8 * rows**2 <= memory * 1e9
+
+
+def expected_seconds(labels: np.ndarray, width: int) -> tuple[float, float]:
+    """Return a range for one fit with no Gram matrix, from this machine's speed at matrix products."""
+    left, right = np.ones((2, 1024, 1024), np.float32)
+    rate = 1024**3 / min(repeat(lambda: left @ right, number=1, repeat=3))
+    sizes = np.unique(labels, return_counts=True)[1]
+    products = sum(float(first + second) ** 2 for first, second in combinations(sizes, 2)) * (width + 100)
+    return 0.3 * products / rate, 3 * products / rate  # how often rows return to the working set depends on the data
 
 
 class KernelSVC(Classifier):

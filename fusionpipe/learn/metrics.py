@@ -48,6 +48,8 @@ def summarise(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray, seed: i
     result: dict[str, float | None] = {}
     for name, values in samples.items():
         low, high = np.quantile(values[1:], [0.025, 0.975]).tolist() if len(counts) > 1 else (None, None)
+        if low is not None:  # resampling alone would call a perfect score on few groups certain
+            low = min(low, 0.025 ** (1 / len(counts)))
         result |= {name: float(values[0]), f"{name}_low": low, f"{name}_high": high}
     curves = [roc(truth == code, scores[:, code]) for code in present if len(present) > 1]
     result["auc"] = float(np.mean([np.trapezoid(true, false) for false, true in curves])) if curves else None

@@ -36,7 +36,9 @@ class MLP(SoftmaxClassifier):
         weights = class_weights(codes, self.balance)[codes]
         train, check = ((X[rows], codes[rows], weights[rows]) for rows in (~held, held if held.any() else ~held))
         rng, inputs = np.random.default_rng(self.random_state), X.shape[1]
-        start = [rng.normal(0, n**-0.5, (n + 1) * m) for n, m in ((inputs, self.hidden), (self.hidden, len(self.classes_)))]
+        start = [
+            rng.normal(0, n**-0.5, (n + 1) * m) for n, m in ((inputs, self.hidden), (self.hidden, len(self.classes_)))
+        ]
         self.weights_ = np.concatenate(start)
         self.curves_: dict[str, list[float]] = {"training loss": [], "validation loss": [], "gradient": []}
         norm = [0.0]

@@ -17,6 +17,9 @@ class Plan:
     groups: np.ndarray | None  # what inner folds must respect; None under the papers' random protocols
     notes: list[str] = field(default_factory=list)
 
+    def classes(self, labels: np.ndarray) -> np.ndarray:
+        return np.unique(labels[np.concatenate([train for train, _ in self.splits])])
+
 
 def make_plan(
     protocol: str,
@@ -40,7 +43,9 @@ def make_plan(
         rows = np.flatnonzero(usable & ~np.isin(labels, list(left_out)))
         if len(counts) - len(left_out) < 2:
             found = ", ".join(f"{name} has {count}" for name, count in counts.items())
-            raise InputError(f"{protocol} needs two classes with at least {least} {unit} each; {found}. Add images or lower folds=.")
+            raise InputError(
+                f"{protocol} needs two classes with at least {least} {unit} each; {found}. Add images or lower folds=."
+            )
         if crossed:
             splits = [(rows[a], rows[b]) for a, b in k_folds(labels[rows], units[rows], folds, seed)]
         else:
@@ -60,7 +65,9 @@ def _test_plan(labels: np.ndarray, train: np.ndarray, test: np.ndarray, groups: 
     notes = [f"{name} is left out of test: it has no training images." for name in unseen]
     test = test & ~np.isin(labels, unseen)
     if not test.any():
-        raise InputError("protocol=test needs a test split with the training classes. Use protocol=holdout, or test=OTHER.")
+        raise InputError(
+            "protocol=test needs a test split with the training classes. Use protocol=holdout, or test=OTHER."
+        )
     leaked = test & np.isin(groups, groups[train])
     scored = {"test": np.flatnonzero(test & ~leaked)} if (test & ~leaked).any() else {}
     if leaked.any():

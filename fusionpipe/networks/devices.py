@@ -50,4 +50,9 @@ def arithmetic(network: str, device: str, precision: str) -> str:
         return "f32"
     if device != "cpu":
         return "f16"
-    return "bf16" if "BF16" in openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+    return "bf16" if cpu_has_bf16() else "f32"
+
+
+@cache
+def cpu_has_bf16() -> bool:
+    return "BF16" in openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")

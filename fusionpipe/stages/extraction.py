@@ -5,9 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,9 +21,6 @@ from fusionpipe.networks.catalogue import entry
 from fusionpipe.networks.devices import arithmetic, cores, pick_device
 from fusionpipe.stages.cluster import spread
 from fusionpipe.store.features import Shelf, intact
-
-if TYPE_CHECKING:
-    from fusionpipe.extractors.extract import Extractor
 
 SHARD_SECONDS, SHARD_ROWS = 15, 4096  # the most work that a kill can cost, and the most rows held in memory
 CLUSTER_ROWS = 512
@@ -47,6 +42,8 @@ def ensure_stores(dataset: Dataset, blocks: Sequence[Block], device: str, schedu
 
 
 def _extract(dataset: Dataset, shelves: dict[Block, Shelf], device: str, scheduler: str | None) -> None:
+    from fusionpipe.extractors.extract import cached_extractor
+
     blocks, files = list(shelves), files_of(dataset)
     if scheduler:  # the workers' hardware decides the arithmetic
         ((device, formats),) = spread(scheduler, _hardware, [(blocks, device)])
@@ -74,11 +71,11 @@ def _extract(dataset: Dataset, shelves: dict[Block, Shelf], device: str, schedul
                         advance(count)
                 else:
                     _write_shards(*jobs[0], advance)
-        _extractor.cache_clear()
         for block in together:
             provenance = {"block": block.label, "recipe": json.dumps(block.recipe), "arithmetic": number[block]}
             made = {"dataset": dataset.title, "fusionpipe": __version__, "created": f"{datetime.now(UTC):%FT%TZ}"}
             shelves[block].assemble(dataset.paths, dataset.hashes, provenance | made)
+    cached_extractor.cache_clear()  # free the networks' memory for the next stage
 
 
 def _hardware(blocks: Sequence[Block], device: str) -> tuple[str, list[str]]:
@@ -96,13 +93,6 @@ def _estimate(counts: dict[Block, int], device: str) -> None:
         say(f"Extracting features of {max(counts.values()):,} images on {device}: roughly {duration(seconds)}")
 
 
-@lru_cache(maxsize=1)
-def _extractor(blocks: tuple[Block, ...], device: str) -> "Extractor":
-    from fusionpipe.extractors.extract import Extractor
-
-    return Extractor(blocks, device)
-
-
 def _write_shards(
     blocks: tuple[Block, ...],
     shelves: list[Shelf],
@@ -112,7 +102,7 @@ def _write_shards(
     advance: Callable[[float], None] = lambda count: None,
 ) -> int:
     from fusionpipe.data.decode import decode
-    from fusionpipe.extractors.extract import columns
+    from fusionpipe.extractors.extract import cached_extractor, columns
 
     def read(item: tuple[str, Path]) -> np.ndarray:
         data = item[1].read_bytes()
@@ -125,7 +115,7 @@ def _write_shards(
     hashes: list[str] = []
     held: list[list[np.ndarray]] = []
     since = time.monotonic()
-    for batch, rows in _extractor(blocks, device).stream(items, read):
+    for batch, rows in cached_extractor(blocks, device).stream(items, read):
         hashes += [key for key, _ in batch]
         held.append(rows)
         advance(len(batch))

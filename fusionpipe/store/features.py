@@ -77,6 +77,12 @@ def read_features(path: Path) -> np.ndarray:
         return file["features"][:]
 
 
+def read_rows(path: Path, images: Sequence[str]) -> np.ndarray:
+    with _open(path) as file:
+        rows = {name: row for row, name in enumerate(file["paths"].asstr()[:])}
+    return _gather([(path, rows[name]) for name in images])
+
+
 def read_columns(path: Path) -> list[str]:
     with _open(path) as file:
         return list(file["columns"].asstr()[:])

@@ -1,0 +1,76 @@
+"""What the benchmarks share."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from fusionpipe.data.dataset import open_dataset
+from fusionpipe.data.known import data_folder
+from fusionpipe.options import Data, Features
+from fusionpipe.stages.choices import choose_blocks
+from fusionpipe.stages.material import Material
+
+BCCD = data_folder().resolve() / "bccd"
+
+
+def timed(function, *args, **kwargs):
+    started = time.perf_counter()
+    result = function(*args, **kwargs)
+    return time.perf_counter() - started, result
+
+
+def report(name, **figures):
+    print(f"{name}: " + ", ".join(f"{key} {value:.5g}" for key, value in figures.items()), flush=True)
+
+
+def command(stage, **options):
+    """Run the command line. Return its seconds and its peak memory in GB."""
+    words = [sys.executable, "-m", "fusionpipe", stage, *(f"--{key}={value}" for key, value in options.items())]
+    with tempfile.TemporaryFile("w+") as log:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(words, stdout=log, stderr=log)
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        log.seek(0)
+        if process.returncode:
+            raise subprocess.SubprocessError(log.read())
+    return time.perf_counter() - started, peak / 1e9
+
+
+def bccd_images(count=None):
+    """Return BCCD's training and test images, or a seeded sample of them."""
+    paths = sorted(path for path in BCCD.rglob("*.jpeg") if path.parent.parent.name in ("TRAIN", "TEST"))
+    return [paths[i] for i in np.random.default_rng(0).permutation(len(paths))[:count]]
+
+
+@contextlib.contextmanager
+def linked(paths):
+    """Yield a fresh workspace and a dataset of links to these images."""
+    with tempfile.TemporaryDirectory() as folder:
+        for number, path in enumerate(paths):
+            link = Path(folder, "sample", path.parent.name, f"{number:06}{path.suffix}")
+            link.parent.mkdir(parents=True, exist_ok=True)
+            os.symlink(path, link)  # noqa: PTH211
+        yield Path(folder), Path(folder, "sample")
+
+
+def training_blocks(workspace, features, enhance="clahe"):
+    """Return frame-view blocks of BCCD's training images, with their labels and groups."""
+    material = Material.of(dataset := open_dataset(Data(dataset="bccd", workspace=workspace)))
+    options = Features(features=features, view="frame", enhance=enhance)
+    material.add(choose_blocks(options, dataset).blocks, options)
+    rows = ~dataset.is_test
+    return (
+        {label: material.matrix(label)[rows] for label in material.blocks},
+        dataset.labels[rows],
+        material.groups[rows],
+    )

@@ -1,0 +1,51 @@
+"""The Python API: the stages as functions that take the command line's options, and the scikit-learn steps."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import pandas as pd
+
+from fusionpipe import options
+from fusionpipe.errors import InputError
+from fusionpipe.extractors.transformer import BlockExtractor
+from fusionpipe.learn.aco import ACOSelector
+from fusionpipe.learn.auto import AutoClassifier, StackedClassifier
+from fusionpipe.learn.catalogue import make_classifier, make_selector
+from fusionpipe.learn.fusion import SerialFusion
+from fusionpipe.learn.gram import KNN, KernelSVC
+from fusionpipe.learn.linear import LDA, ApproximateCubic, Logistic
+from fusionpipe.learn.mlp import MLP
+from fusionpipe.learn.selectors import AnovaSelector, PCASelector, RandomSelector
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _stage(name: str, kind: Callable[P, Any], convert: Callable[[Any], R]) -> Callable[P, R]:
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        options.check_names(kind, list(kwargs))
+        return convert(import_module(f"fusionpipe.stages.{name}").run(kind(*args, **kwargs)))
+
+    call.__name__, call.__doc__ = name, options.STAGES[name][1].capitalize() + "."
+    call.__wrapped__ = kind  # type: ignore[attr-defined]  # so that help() shows the options
+    return call
+
+
+audit = _stage("audit", options.Data, pd.DataFrame)
+features = _stage("features", options.Features, pd.DataFrame)
+classify = _stage("classify", options.Classify, pd.DataFrame)
+compare = _stage("compare", options.Compare, pd.DataFrame)
+reproduce = _stage("reproduce", options.Reproduce, pd.DataFrame)
+train = _stage("train", options.Train, pd.DataFrame)
+predict = _stage("predict", options.Predict, pd.DataFrame)
+fit = _stage("fit", options.Fit, Path)
+export = _stage("export", options.Export, Path)
+
+__all__ = [
+    "KNN", "LDA", "MLP", "ACOSelector", "AnovaSelector", "ApproximateCubic", "AutoClassifier", "BlockExtractor",
+    "InputError", "KernelSVC", "Logistic", "PCASelector", "RandomSelector", "SerialFusion", "StackedClassifier",
+    "audit", "classify", "compare", "export", "features", "fit", "make_classifier", "make_selector", "predict",
+    "reproduce", "train",
+]  # fmt: skip

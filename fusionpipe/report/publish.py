@@ -1,0 +1,37 @@
+"""Gather every finished run into results.csv and results.xlsx."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from fusionpipe.console import notice, say
+from fusionpipe.files import keep_foreign, locked, write_csv
+from fusionpipe.report.board import Entry, leaderboard
+from fusionpipe.report.workbook import write_workbook
+from fusionpipe.store.results import load_runs
+
+
+def publish(results: Path) -> list[Entry]:
+    """Write both files, and return the leaderboard."""
+    with locked(results):
+        if not (runs := load_runs(results)):
+            return []
+        board, header = leaderboard(runs), list(dict.fromkeys(key for run in runs for key in run.row))
+        rows = [[run.row.get(key) for key in header] for run in runs]
+        _write(results / "results.csv", lambda path: write_csv(path, header, rows))
+        book = _write(results / "results.xlsx", lambda path: write_workbook(path, board, header, rows))
+    say(f"Spreadsheet: {book}")
+    return board
+
+
+def _write(path: Path, write: Callable[[Path], None]) -> Path:
+    """Write under the first name that is free to write. Windows locks a file that is open in Excel."""
+    target = path
+    for number in range(2, 12):
+        try:
+            with keep_foreign(target, path.parent):
+                write(target)
+            return target
+        except PermissionError:
+            target = path.with_stem(f"{path.stem}-{number}")
+            notice(f"{path} is open in another program, so this run's results go to {target.name}.")
+    raise PermissionError(13, "Cannot write", str(path))

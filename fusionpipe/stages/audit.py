@@ -1,0 +1,28 @@
+"""The `audit` stage."""
+
+from typing import Any
+
+from fusionpipe.console import say, table
+from fusionpipe.data.dataset import open_dataset
+from fusionpipe.data.groups import find_groups
+from fusionpipe.files import write_csv
+from fusionpipe.options import Data
+from fusionpipe.report.audit import examine, write_audit
+from fusionpipe.stages.choices import inherit
+from fusionpipe.stages.features import without_cell
+from fusionpipe.store.results import load_runs
+
+
+def run(options: Data) -> list[dict[str, Any]]:
+    """Write audit.html and groups.csv. Return a row an image, with its label, split and group."""
+    dataset = open_dataset(inherit(options)[0])
+    groups = find_groups(dataset)
+    write_csv(dataset.results / "groups.csv", ["path", "group"], zip(dataset.paths, groups.tolist(), strict=True))
+    findings = examine(dataset, groups, load_runs(dataset.results))
+    missed = [] if dataset.name == "cifar100" else without_cell(dataset)
+    table(findings.header, findings.counts)
+    for title, sets in findings.sections.items():
+        say(f"{title}: {len(sets):,}")
+    say(f"Audit: {write_audit(dataset, findings, missed)}")
+    about = dataset.about(groups)
+    return [dict(zip(about, row, strict=True)) for row in zip(*about.values(), strict=True)]

@@ -1,0 +1,44 @@
+"""The `export` stage."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fusionpipe.console import say
+from fusionpipe.data.dataset import open_dataset
+from fusionpipe.data.feature_tables import write_features
+from fusionpipe.errors import InputError, choose
+from fusionpipe.files import keep_foreign
+from fusionpipe.extractors.blocks import Request
+from fusionpipe.options import Export, split
+from fusionpipe.stages.choices import choose_blocks, inherit
+from fusionpipe.stages.material import Material
+
+
+def run(options: Export) -> Path:
+    """Write blocks side by side, with each image's label, group and split. Return the file's path."""
+    if options.out:
+        choose("file type", Path(options.out).suffix, (".csv", ".npz", ".mat"))
+    material = gather(options)
+    dataset, labels = material.datasets[0], list(material.provenance)
+    path = Path(options.out or dataset.results / "features.csv").expanduser()
+    columns = [name for label in labels for name in material.columns(label)]
+    with keep_foreign(path, dataset.workspace / "results"):
+        write_features(
+            path, dataset.about(material.groups), columns, np.hstack([material.matrix(label) for label in labels])
+        )
+    say(f"Wrote {len(dataset.paths):,} rows of {len(columns):,} features to {path}")
+    return path
+
+
+def gather(options: Export) -> Material:
+    if any(request.keep for request in map(Request.parse, split(options.features))):
+        raise InputError(
+            "export writes whole blocks: a selection made on all images would leak into later scores. Drop :N."
+        )
+    options, extracted = inherit(options)
+    material = Material.of(open_dataset(options))
+    chosen = choose_blocks(options, material.datasets[0], extracted)
+    chosen.raise_failures()
+    material.add(chosen.blocks, options)
+    return material

@@ -1,0 +1,74 @@
+"""The `fit` stage."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from fusionpipe import __version__
+from fusionpipe.console import progress, say
+from fusionpipe.data.dataset import open_dataset
+from fusionpipe.errors import InputError
+from fusionpipe.files import keep_foreign
+from fusionpipe.learn.evaluate import Evaluator
+from fusionpipe.learn.folds import inner_folds
+from fusionpipe.learn.model import Model
+from fusionpipe.learn.protocols import Plan
+from fusionpipe.learn.saving import save_model
+from fusionpipe.options import Fit
+from fusionpipe.stages.choices import inherit
+from fusionpipe.stages.experiments import expand, methods, usual_blocks
+from fusionpipe.stages.material import Material
+
+
+def run(options: Fit) -> Path:
+    """Fit on every labelled image outside the test split, and save one model file. Return its path."""
+    if max(map(len, methods(options)[:2])) > 1:
+        raise InputError("fit takes one selector and one classifier. `compare` helps to choose them.")
+    options, extracted = inherit(options)
+    dataset = open_dataset(options)
+    dataset.require_labels()
+    entries = usual_blocks(options, dataset, extracted).blocks
+    if tables := [request.name for request, block in entries if block is None]:
+        raise InputError(f"A model cannot compute {tables[0]} for new images. Fit without it.")
+    (experiment,) = expand(entries, options)
+    material = Material.of(dataset)
+    material.add(entries, options)
+    blocks, labels, groups = (
+        {label: material.matrix(label) for label in material.blocks},
+        dataset.labels,
+        material.groups,
+    )
+    rows = np.flatnonzero((labels != "") & ~dataset.is_test)
+    # A network trained here is too sure of its own training images, so only its validation images can calibrate.
+    fresh = ~np.any([material.seen_by(block.weights, ["fitted"]) for block in material.blocks.values()], 0)
+    folds = [(rows[train], rows[held]) for train, held in inner_folds(labels[rows], groups[rows], 3, options.seed)]
+    with progress("Fitting", 1.5) as advance:
+        model = Model(experiment, blocks, labels, groups, rows, options.seed, options.memory)
+        advance(0.5)
+        evaluator = (
+            Evaluator(blocks, labels, Plan("calibration", folds, {}, groups), options.seed, options.memory)
+            if folds
+            else None
+        )
+        if evaluator and evaluator.classes.tolist() == model.classes:
+            held_out = evaluator.run([experiment], advance)[0].scores
+            usable = np.isfinite(held_out).all(1)
+            usable &= fresh if (usable & fresh).any() else True
+            if usable.any():
+                model.calibrate(held_out[usable], evaluator.codes[usable])
+    described, files = [], {}
+    for block in material.blocks.values():
+        described.append(asdict(block) | {"weights": None, "recipe": block.recipe})
+        if block.weights:
+            described[-1]["weights"] = name = block.weights.digest + block.weights.path.suffix
+            files[name] = block.weights.path
+    about = {"fusionpipe": __version__, "dataset": dataset.title, "images": len(rows), "classes": model.classes}
+    about |= {key: getattr(experiment, key) for key in ("features", "selector", "classifier")} | {"blocks": described}
+    path = Path(options.model or dataset.workspace / "models" / f"{dataset.name}.fusionpipe").expanduser()
+    with keep_foreign(path):
+        save_model(path, model, about, files)
+    say(
+        f"Saved {experiment.classifier} on {experiment.features}, fitted on {len(rows):,} images of {dataset.title}: {path}"
+    )
+    return path

@@ -1,0 +1,111 @@
+"""What experiments are run on: images with labels and groups, and their blocks, loaded when first needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fusionpipe.console import notice, some
+from fusionpipe.data import feature_tables
+from fusionpipe.data.dataset import Dataset, open_dataset
+from fusionpipe.data.groups import copies_among, find_groups
+from fusionpipe.data.layout import class_key
+from fusionpipe.errors import InputError
+from fusionpipe.extractors.blocks import Block, Request
+from fusionpipe.files import digest, file_digest
+from fusionpipe.networks.weights import Weights
+from fusionpipe.options import Data, Features, Names
+from fusionpipe.stages.extraction import ensure_stores
+from fusionpipe.store.features import describe, read_columns, read_features
+
+
+@dataclass
+class Material:
+    """The images of one dataset, or of a training set followed by a second set to score on."""
+
+    datasets: list[Dataset]
+    labels: np.ndarray
+    is_test: np.ndarray
+    blocks: dict[str, Block] = field(default_factory=dict)
+    stores: dict[str, list[Path]] = field(default_factory=dict)
+    tables: dict[str, tuple[np.ndarray, list[str]]] = field(default_factory=dict)
+    provenance: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Material":
+        return cls([dataset], dataset.labels, dataset.is_test)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        return find_groups(*self.datasets)
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return [path for dataset in self.datasets for path in dataset.paths]
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with any image, label, split or group."""
+        hashes = [dataset.hashes for dataset in self.datasets]
+        return digest([self.paths, hashes, self.labels.tolist(), self.is_test.tolist(), self.groups.tolist()], 8)
+
+    def add(self, chosen: Sequence[tuple[Request, Block | None]], options: Features) -> None:
+        """Take on blocks, extracting those that are missing."""
+        blocks = {block.label: block for _, block in chosen if block}
+        found = [ensure_stores(d, list(blocks.values()), options.device, options.scheduler) for d in self.datasets]
+        self.blocks |= blocks
+        for label, *stores in zip(blocks, *found, strict=True):
+            self.stores[label], self.provenance[label] = stores, describe(stores[0])
+        for request in (request for request, block in chosen if block is None):
+            path = Path(request.name).expanduser()
+            self.tables[request.name] = feature_tables.read_features(path, self.paths, self.labels != "")
+            self.provenance[request.name] = {"table": file_digest(path), "width": len(self.columns(request.name))}
+
+    def matrix(self, label: str) -> np.ndarray:
+        if label in self.tables:
+            return self.tables[label][0]
+        parts = [read_features(store) for store in self.stores[label]]
+        return parts[0] if len(parts) == 1 else np.vstack(parts)
+
+    def columns(self, label: str) -> list[str]:
+        return self.tables[label][1] if label in self.tables else read_columns(self.stores[label][0])
+
+    def seen_by(self, weights: Weights | None, roles: Sequence[str] = ("fitted", "validation")) -> np.ndarray:
+        """Mark the images that a network was trained on, with their copies and groupmates."""
+        record = weights.training if weights else {}
+        trained = {key: Path(path) for role in roles for key, path in record.get(role, {}).items()}
+        seen = np.array([key in trained for dataset in self.datasets for key in dataset.hashes])
+        if record.get("cells"):
+            seen = np.concatenate([copies_among(dataset, trained) for dataset in self.datasets])
+        return np.isin(self.groups, self.groups[seen])
+
+
+def cross(
+    dataset: Dataset,
+    test: str | Path,
+    labels: str | Path | None,
+    rename: Names | None,
+    classes: np.ndarray | None = None,
+) -> Material:
+    """Join a dataset's training images with all of a second set, on the classes whose names they share."""
+    options = Data(dataset=test, labels=labels, rename=rename, workspace=dataset.workspace)
+    if Path(test).is_dir():  # a folder such as raabin/Test-B or other/test would otherwise claim a common name
+        options.name = f"{Path(test).resolve().name}-{digest(Path(test).resolve(), 4)}"
+    other = open_dataset(options)
+    own = np.where(dataset.is_test, "", dataset.labels)
+    own = own if classes is None else np.where(np.isin(own, classes), own, "")
+    names = {class_key(name): name for name in np.unique(own) if name}
+    theirs = np.array([names.get(class_key(name), name) for name in other.labels])
+    shared = sorted(set(names.values()) & set(theirs))
+    if not shared:
+        raise InputError(
+            f"{dataset.name} ({some(list(names.values()))}) and {test} ({some(sorted(set(theirs)))}) share no class. "
+            "Match them with rename=OLD=NEW,..."
+        )
+    if len(shared) > 1 and (unused := sorted(set(names.values()) - set(shared))):
+        notice(f"{test} has no {some(unused, 20)}, so those are left out; rename=OLD=NEW matches classes.")
+        own = np.where(np.isin(own, shared), own, "")
+    return Material([dataset, other], np.concatenate([own, theirs]), np.arange(len(own) + len(theirs)) >= len(own))

@@ -1,0 +1,4 @@
+## audit      count images, find copies and doubtful labels: dataset
+.PHONY: audit
+audit: $(INSTALLED)
+	$(RUN)

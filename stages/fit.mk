@@ -1,0 +1,4 @@
+## fit        save a model: features selector clf model
+.PHONY: fit
+fit: $(INSTALLED)
+	$(RUN)

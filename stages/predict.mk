@@ -1,0 +1,4 @@
+## predict    label images: model images out
+.PHONY: predict
+predict: $(INSTALLED)
+	$(RUN)

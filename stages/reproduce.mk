@@ -1,0 +1,4 @@
+## reproduce  run a paper's experiments: paper stand_in
+.PHONY: reproduce
+reproduce: $(INSTALLED)
+	$(RUN)

@@ -1,0 +1,4 @@
+## train      train or fine-tune a network: dataset network epochs schedule
+.PHONY: train
+train: $(INSTALLED)
+	$(RUN)
