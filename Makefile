@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
 # Variables given on the command line are forwarded exactly as typed, and fusionpipe refuses a wrong name.
-OWN := torch PYTHON VENV FUSIONPIPE_DATA CUDA_VISIBLE_DEVICES
+OWN := torch PYTHON VENV BIN FUSIONPIPE_DATA CUDA_VISIBLE_DEVICES
 GIVEN := $(filter-out $(OWN),$(foreach name,$(.VARIABLES),$(if $(filter command line,$(origin $(name))),$(name))))
 quote = '$(subst ','\'',$(1))'
 OPTIONS = $(foreach name,$(sort $(GIVEN)),$(call quote,--$(name)=$(value $(name))))

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import sys
 from dataclasses import fields
 from importlib import import_module
@@ -35,6 +36,8 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, str]]:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a stage. The status is 0 when done, 2 for a fault in the input, and 1 for anything else."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that cannot show a name must not end the run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         name, given = parse(sys.argv[1:] if arguments is None else arguments)
         import_module(f"fusionpipe.stages.{name}").run(STAGES[name][0](**given))

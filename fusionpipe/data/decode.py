@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION
 
 from fusionpipe.errors import InputError
 
@@ -45,6 +46,9 @@ def _check(image: Image.Image) -> None:
         if image.size == (width, height):  # a smaller second page is a thumbnail
             raise ValueError("a TIFF stack of several pages; save each page as its own file")
         image.seek(0)
+    tags = getattr(image, "tag_v2", {})
+    if tags.get(PLANAR_CONFIGURATION) == 2 and image.mode.startswith("RGB") and max(tags[BITSPERSAMPLE]) > 8:
+        raise ValueError("16-bit colour in separate planes, which the decoders misread; save it as interleaved RGB")
 
 
 def _pixels(image: Image.Image, data: bytes) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Feature tables as CSV, NPZ or MAT: exported from here, or brought by the user and matched by image."""
 
+import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ NOT_FEATURES = {"", "index", "y", "classid", "labelid", "fold", "unnamed0"}.unio
 )
 
 
-def write_features(path: Path, about: dict[str, Sequence[Any]], columns: list[str], features: np.ndarray) -> None:
+def write_features(path: Path, about: dict[str, list[Any]], columns: list[str], features: np.ndarray) -> None:
     """Write features with the `path`, `label`, `group` and `split` of each row."""
     if path.suffix.lower() == ".csv":
         rows = zip(*about.values(), features, strict=True)
@@ -60,6 +61,10 @@ def _sheet(path: Path) -> tuple[list[str], list[str], np.ndarray]:
         for i, name in enumerate(header)
         if not (heading(name) in NOT_FEATURES or GROUP_HEADING.fullmatch(heading(name)))
     ]
+    kept = [i for i in kept if any(re.match(r"\W*\d", row[i]) for _, row in rows)]  # the others are text, or empty
+    cells = [row[i] for _, row in rows for i in kept]
+    # A comma is the decimal mark if no number has a point and one cannot be read as thousands.
+    commas = not any("." in cell for cell in cells) and any(re.search(r",(?!\d{3}\b)|\b0,", cell) for cell in cells)
     if image is None or not kept or not rows:
         raise InputError(f"{path} holds no features. It needs an image column and columns of numbers.")
     if others := [name for i, name in enumerate(header) if name and i != image and i not in kept]:
@@ -68,11 +73,11 @@ def _sheet(path: Path) -> tuple[list[str], list[str], np.ndarray]:
     for target, (number, row) in zip(values, rows, strict=True):
         for position, i in enumerate(kept):
             try:
-                target[position] = float(row[i])
+                target[position] = float(row[i].replace(",", ".") if commas else row[i])
             except ValueError:
                 raise InputError(
                     f"{path}, row {number}: '{row[i]}' under '{header[i]}' is not a plain number. "
-                    "Write numbers with a decimal point and no other marks, and remove columns of text."
+                    "Fill every cell, with one kind of decimal mark and no thousands separator."
                 ) from None
     return [row[image] for _, row in rows], [header[i] for i in kept], values
 

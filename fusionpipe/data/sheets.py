@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Context, Decimal
 from pathlib import Path
 
 from fusionpipe.console import some
@@ -14,7 +15,7 @@ from fusionpipe.errors import InputError
 LABEL_HEADINGS = ({"label", "labels"}, {"class", "classname", "category", "celltype", "cellclass"}, {"type", "target"})
 SPLIT_HEADINGS = ({"split"}, {"set", "subset", "partition"})
 GROUP_HEADING = re.compile(r"(group|patient|slide|smear|subject|donor|case)(id|no|number)?")
-BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
+BLANK = re.compile(r"|n/?a|nan|null|-|\?|#n/a|#.*[!?]", re.IGNORECASE)  # the last are a spreadsheet's errors
 
 
 @dataclass
@@ -45,7 +46,7 @@ def read_sheet(path: Path, images: Sequence[str]) -> Sheet:
             continue
         if label is not None:
             given[found] |= _labels(row[label], classes)
-        sheet.groups[found] += [f"{i}:{_group(row[i])}" for i in group_columns if row[i].casefold() not in BLANKS]
+        sheet.groups[found] += [f"{i}:{_group(row[i])}" for i in group_columns if not BLANK.fullmatch(row[i])]
         if split is not None and (row[split] or given[found]):
             kind = split_kind(row[split])
             if kind is None or sheet.splits.setdefault(found, kind) != kind:
@@ -57,6 +58,8 @@ def read_sheet(path: Path, images: Sequence[str]) -> Sheet:
         sheet.labels = {name: next(iter(labels.values())) for name, labels in given.items() if len(labels) == 1}
         faults["unlabelled rows"] = [name for name, labels in given.items() if not labels]
         faults["rows with several labels"] = [name for name, labels in given.items() if len(labels) > 1]
+    if group_columns:
+        faults["rows without a group"] = [name for name, groups in sheet.groups.items() if not groups]
     faults["images without a row"] = [name for name in images if name not in sheet.groups]
     sheet.notes = [
         f"{path.name}: {len(names):,} {fault} ({some(names, 3)})" for fault, names in faults.items() if names
@@ -69,9 +72,12 @@ def _labels(cell: str, classes: set[str]) -> dict[str, str]:
     parts = [part.strip() for part in re.split(r"[,;|/\n]", cell) if part.strip()]
     if not all(class_key(part) in classes or CELL_NAME.search(part) for part in parts):
         parts = [cell]
-    return {} if cell.casefold() in BLANKS else {class_key(part): part for part in parts}
+    return {} if BLANK.fullmatch(cell) else {class_key(part): part for part in parts}
 
 
 def _group(cell: str) -> str:
     """Spreadsheets turn 007 into 7 or 7.0, which are one patient."""
-    return re.sub(r"^0*([0-9]+)(\.0+)?$", r"\1", " ".join(cell.casefold().split()))
+    try:
+        return str(Decimal(cell).normalize(Context(prec=len(cell))))
+    except ArithmeticError:
+        return " ".join(cell.casefold().split())

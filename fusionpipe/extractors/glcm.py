@@ -1,5 +1,7 @@
 """Grey-level co-occurrence features (Haralick et al. 1973), as scikit-image defines them."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numba import njit
@@ -16,7 +18,7 @@ def glcm(image: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _properties(grey: np.ndarray, down: int, right: int) -> tuple[float, ...]:
+def _properties(grey: np.ndarray, down: int, right: int) -> tuple[Any, ...]:
     height, width = grey.shape
     left, span = max(0, -right), width - abs(right)
     counts = np.zeros((256, 256), np.uint32)  # indexed by the difference of a pair and its lower level
@@ -26,9 +28,9 @@ def _properties(grey: np.ndarray, down: int, right: int) -> tuple[float, ...]:
             low, high = min(first[i], second[i]), max(first[i], second[i])
             counts[np.uint8(high - low), low] += 1
     total = (height - down) * span
-    contrast = dissimilarity = homogeneity = asm = mean = square = 0.0
+    contrast = dissimilarity = homogeneity = asm = mean = square = np.float64(0)
     for gap in range(256):
-        n = squares = lows = low_squares = 0
+        n = squares = lows = low_squares = np.int64(0)
         for level in range(256):
             count = np.int64(counts[gap, level])
             n += count

@@ -58,7 +58,7 @@ def fuse(reductions: Sequence[Reduction], blocks: Sequence[np.ndarray], rows: np
 
 
 class SerialFusion(TransformerMixin, BaseEstimator):
-    """The fusion as a scikit-learn step. X holds blocks of these `widths` side by side, each with a selector or None."""
+    """The fusion as a scikit-learn step. X holds blocks of these `widths`, each with a selector or None."""
 
     def __init__(
         self, widths: Sequence[int] | None = None, selectors: Sequence[Any] | None = None, weigh: bool = False

@@ -9,8 +9,8 @@ from torch.nn import functional
 def prepare(images: torch.Tensor, size: int, kind: str = "none") -> torch.Tensor:
     """Turn (n, side, side, 3) uint8 into channels-last (n, 3, size, size) floats in 0..255, augmented as `kind` says.
 
-    cells: any turn, mirroring, small shifts and zooms, and changes of stain. photos: mirroring, shifts, zooms and jitter.
-    jitter: brightness and contrast within 10%.
+    cells: any turn, mirroring, small shifts and zooms, and changes of stain.
+    photos: mirroring, shifts, zooms and jitter. jitter: brightness and contrast within 10%.
     """
     x = images.permute(0, 3, 1, 2).float()
 

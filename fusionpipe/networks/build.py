@@ -108,7 +108,7 @@ def _architecture(name: str, classes: int, size: int | None) -> tuple[nn.Module,
     if not entry(name).timm:
         assert size is not None
         fixed = name == ADDITION_NET and size != entry(name).size
-        if fixed or size % 8 and name in ABLATIONS or size < (64 if name == "alexnet" else 16):
+        if fixed or (size % 8 and name in ABLATIONS) or size < (64 if name == "alexnet" else 16):
             raise InputError(f"{name} cannot take size={size}. Its usual size is {entry(name).size}.")
         return _own(name, classes, size), size
     full = timm_name(name)

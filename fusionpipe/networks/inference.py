@@ -33,7 +33,7 @@ class Runner:
     def run(self, batch: np.ndarray) -> np.ndarray:
         poses = [(0, 1), (2, -1), (1, 1), (3, -1), (2, 1), (0, -1), (3, 1), (1, -1)][: self.turns]
         posed = (np.ascontiguousarray(np.rot90(batch, turn, (1, 2))[:, :, ::flip]) for turn, flip in poses)
-        return np.mean([self.forward(images) for images in posed], 0, dtype=np.float32)
+        return np.add.reduce([self.forward(images) for images in posed]) / self.turns
 
     def __call__(self, images: Sequence[np.ndarray]) -> np.ndarray:
         return self.run(self.stack(images))

@@ -1,9 +1,9 @@
 """Find a network's weights: a local file, a network trained here, or a download. Never random ones."""
 
-from collections.abc import Iterable
 import json
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -93,8 +93,8 @@ def _published(name: str) -> Path:
     except Exception as error:  # each HTTP client has its own family of errors
         cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
         raise MissingWeights(
-            f"The weights of {name} ({entry(name).timm or 'torchvision'}) could not be downloaded: {cause.rstrip('.')}. "
-            f"Check the connection, or fetch them elsewhere and pass weights={name}=FILE."
+            f"The weights of {name} ({entry(name).timm or 'torchvision'}) could not be downloaded: "
+            f"{cause.rstrip('.')}. Check the connection, or fetch them elsewhere and pass weights={name}=FILE."
         ) from None
 
 

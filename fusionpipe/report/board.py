@@ -51,7 +51,7 @@ def protocol_name(row: dict[str, Any]) -> str:
 
 
 def leaderboard(runs: Sequence[Run]) -> list[Entry]:
-    """Rank experiments within each version of the data, newest version first. Those with no grouped-cv come unranked."""
+    """Rank experiments within each version of the data, newest first. Those with no grouped-cv come unranked."""
     entries: dict[str, Entry] = defaultdict(Entry)
     for run in runs:
         entries[run.row["experiment"]].runs[protocol_name(run.row)] = run

@@ -149,7 +149,7 @@ def _time(board: list[Entry]) -> Figure:
 def _map(run: Run, stores: list[Path]) -> Figure:
     figure, axes = _axes("component 1", "component 2")
     sample = np.random.default_rng(0).permutation(len(run.images["truth"]))[:1500]
-    blocks = [read_rows(store, run.images["paths"][sample]) for store in stores]
+    blocks = [read_rows(store, run.images["paths"][sample].tolist()) for store in stores]
     blocks = [PCASelector(30).fit_transform(block) / np.sqrt(block.shape[1]) for block in blocks]
     joined = np.pad(np.hstack(blocks), ((0, 0), (0, 1)))
     points, truth = joined @ np.linalg.svd(joined, full_matrices=False)[2][:2].T, run.images["truth"][sample]
@@ -183,5 +183,5 @@ def draw_curves(curves: dict[str, list[float]], x: str, y: str = "", log: bool =
 def _error_histogram(run: Run) -> Figure:
     figure, axes = _axes("target minus output", "outputs")
     outputs = softmax(run.images["scores"], axis=1)
-    axes.hist((np.eye(outputs.shape[1])[run.images["truth"]] - outputs).ravel(), 20, (-1, 1), color="#6a51a3")
+    axes.hist((np.eye(outputs.shape[1])[run.images["truth"]] - outputs).ravel(), 20, range=(-1, 1), color="#6a51a3")
     return figure

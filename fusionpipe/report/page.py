@@ -90,13 +90,15 @@ def _methods(dataset: Dataset, entry: Entry, tried: int) -> str:
         reduced = f"reduced by {SELECTORS[row['selector']]}, " if row["selector"] in SELECTORS else ""
         text += (
             f"The feature blocks ({row['features'].replace(',', ', ')}) were {reduced}standardised and fused into "
-            f"{row['n_features']:,} features for the classifier '{row['classifier']}'. Every step was fitted on training images only. "
+            f"{row['n_features']:,} features for the classifier '{row['classifier']}'. "
+            "Every step was fitted on training images only. "
         )
     if not row["protocol"].startswith("random"):
         text += "Copies of one cell, found from the pixels, and any given groups were never on both sides of a split. "
     for name, run in entry.runs.items():
         how = f"{run.row['n_splits']}-fold {name}" if name.endswith("-cv") else name
-        text += f"Under {how} ({run.row['n_images']:,} images in {run.row['n_groups']:,} groups), accuracy in percent was {percent(run.row)}. "
+        text += f"Under {how} ({run.row['n_images']:,} images in {run.row['n_groups']:,} groups), "
+        text += f"accuracy in percent was {percent(run.row)}. "
     text += f"Brackets give 95% intervals from 1,000 resamplings of groups; the seed was {row['seed']}."
     return text + f" This was the best of {tried:,} experiments by grouped-cv, so that estimate is optimistic." * (
         tried > 1 and entry.rank == 1

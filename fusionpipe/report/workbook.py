@@ -54,7 +54,7 @@ class Book:
             for column, value in enumerate(row):
                 if isinstance(value, str):
                     sheet.write_string(last, column, value)
-                    widths[column] = max(widths[column], min(60, len(value) * 1.1 + 2))
+                    widths[column] = max(widths[column], min(60, len(value) * 11 // 10 + 2))
                 elif value is not None and math.isfinite(value):
                     sheet.write_number(last, column, value, self.formats[kinds[column]])
         for column, width in enumerate(widths):
@@ -228,11 +228,11 @@ def _about(book: Book) -> None:
     lines = [
         OPTIMISM,
         LEAK,
-        "Intervals are 95%, from resampling groups. 'difference' is from the best experiment on the same folds, and p is "
-        "from an exact paired test on groups, corrected by Holm's method; 'worse' means p < 0.05.",
+        "Intervals are 95%, from resampling groups. 'difference' is from the best experiment on the same folds, "
+        "and p is from an exact paired test on groups, corrected by Holm's method; 'worse' means p < 0.05.",
         "'data' changes with any image, label or group. Each version is ranked apart, the newest first.",
         "'seconds' counts shared selections and Gram matrices in full for each experiment that uses them.",
-        f"Selected and Errors hold at most {MOST_ROWS:,} rows, best experiments first; runs/ beside this file has them all.",
+        f"Selected and Errors hold at most {MOST_ROWS:,} rows, best experiments first; runs/ has them all.",
         "Each run writes this workbook anew. If you have edited it, your version is first kept under a dated name.",
     ]
     sheet = book.book.add_worksheet("About")

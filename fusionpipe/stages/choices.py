@@ -47,7 +47,7 @@ def remember(options: Features, dataset: Dataset, chosen: Chosen) -> None:
         names = [(str(Path(r.name).absolute()) if b is None else b.label, r.keep) for r, b in chosen.blocks]
         record["features"] = [f"{name}:{keep}" if keep else name for name, keep in names]
     record |= {"dataset": DEMO if dataset.synthetic else dataset.source, "name": dataset.name}
-    record |= {"given": str(options.dataset), "extracted": [block.label for block in chosen.extracted]}
+    record |= {"extracted": [block.label for block in chosen.extracted]}
     path = _record_path(options)
     runs = {name: run for name, run in read_cache(path).items() if name != dataset.name}
     write_json(path, runs | {dataset.name: record})
@@ -55,26 +55,26 @@ def remember(options: Features, dataset: Dataset, chosen: Chosen) -> None:
 
 def inherit(options: AnyData, blocks: bool = True) -> tuple[AnyData, list[str]]:
     """Fill in options from this dataset's last `features` run. Also return the blocks that it extracted."""
-    runs = list(read_cache(_record_path(options)).values())
+    runs = [run for run in read_cache(_record_path(options)).values() if options.name in (None, run["name"])]
     if options.dataset:
-        source = str(Path(options.dataset).expanduser().resolve())
-        runs = [run for run in runs if source == run["dataset"] or str(options.dataset) in (run["given"], run["name"])]
-    runs = [run for run in runs if options.name in (None, run["name"])]
-    if not runs:
-        if options.dataset:
-            return options, []
+        path = Path(options.dataset).expanduser().resolve()
+        runs = [run for run in runs if str(path) == run["dataset"] or path.name == run["name"]]
+    elif not runs:
         raise InputError("Give dataset=NAME or dataset=FOLDER, or run `features` first. `list` shows the names.")
-    run = runs[-1]
+    run = runs[-1] if runs else {}
     keys = ("dataset", *ABOUT_DATA, *(ABOUT_BLOCKS if blocks else ()))
-    taken = {key: run[key] for key in keys if run[key] and getattr(options, key, False) is None}
-    if options.dataset and str(options.dataset) == run["name"] != run["given"] and not Path(options.dataset).exists():
-        taken["dataset"] = run["dataset"]
-    shown = {
-        key: ",".join(value) if isinstance(value, list) else value for key, value in taken.items() if key != "name"
-    }
-    if shown:
-        say("From the last features run: " + " ".join(f"{key}={value}" for key, value in shown.items()))
-    return replace(options, **taken), run["extracted"]
+    taken = {key: run[key] for key in keys if run.get(key) and getattr(options, key, False) is None}
+    if str(options.dataset) == run.get("name") and not path.exists() and Path(run["dataset"]).exists():
+        taken["dataset"] = run["dataset"]  # a dataset of the workspace can be called by its name alone
+    if shown := [f"{key}={','.join(split(value))}" for key, value in taken.items() if key != "name"]:
+        say("From the last features run: " + " ".join(shown))
+    dropped = {key: None for key in (*ABOUT_DATA[1:], "weights") if getattr(options, key, None) == "none"}
+    options = replace(options, **taken, **dropped)
+    if isinstance(options, Features) and options.features and "weights" not in taken:
+        named = [*NETWORKS, *(Request.parse(name).name for name in split(options.features))]
+        for name in weight_files(options).keys() - set(named):
+            raise unknown("network in weights=", name, named)
+    return options, run.get("extracted", [])
 
 
 def weight_files(options: Images) -> dict[str, Path]:
@@ -101,8 +101,6 @@ def choose_blocks(options: Features, dataset: Dataset, defaults: list[str] | Non
         if not slow:
             notice("VGG19 and ResNet101 are slow on a CPU and are left out; features=all adds them.")
     requests = list(dict.fromkeys(map(Request.parse, names)))
-    for name in files.keys() - NETWORKS.keys() - {request.name for request in requests}:
-        raise unknown("network in weights=", name, [*NETWORKS, *(request.name for request in requests)])
     chosen = Chosen()
     for request in requests:
         if request.is_table:
@@ -118,9 +116,9 @@ def choose_blocks(options: Features, dataset: Dataset, defaults: list[str] | Non
                     chosen.failures.append(str(error))
                 continue
             if weights.network not in NETWORKS and request.name in files:
-                timm_name(weights.network)
-        settings = request.layer, options.turns, options.precision or "fast"
-        chosen.blocks.append((request, make_block(request.name, *usual_view(options, dataset), weights, *settings)))
+                timm_name(weights.network)  # a wrong name is refused before any long work
+        settings = *usual_view(options, dataset), weights, request.layer, options.turns, options.precision or "fast"
+        chosen.blocks.append((request, make_block(request.name, *settings)))
     return chosen
 
 

@@ -24,7 +24,8 @@ Entry = tuple[Request, Block | None]
 def check_count(count: int) -> None:
     if count > MAX_EXPERIMENTS:
         raise InputError(
-            f"That is {count:,} experiments, over the limit of {MAX_EXPERIMENTS:,} a sweep. Name fewer blocks, sizes, selectors or classifiers."
+            f"That is {count:,} experiments, over the limit of {MAX_EXPERIMENTS:,} a sweep. "
+            "Name fewer blocks, sizes, selectors or classifiers."
         )
 
 

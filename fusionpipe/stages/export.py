@@ -8,8 +8,8 @@ from fusionpipe.console import say
 from fusionpipe.data.dataset import open_dataset
 from fusionpipe.data.feature_tables import write_features
 from fusionpipe.errors import InputError, choose
-from fusionpipe.files import keep_foreign
 from fusionpipe.extractors.blocks import Request
+from fusionpipe.files import keep_foreign
 from fusionpipe.options import Export, split
 from fusionpipe.stages.choices import choose_blocks, inherit
 from fusionpipe.stages.material import Material

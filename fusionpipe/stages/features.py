@@ -25,7 +25,8 @@ def run(options: Features) -> list[dict[str, Any]]:
     stores = ensure_stores(dataset, [*blocks, *finder], options.device, options.scheduler)
     if finder and (missed := without_cell(dataset)):
         notice(
-            f"No white cell was found in {len(missed):,} images, so their frame is used: {some(missed, 3)}. `audit` shows them."
+            f"No white cell was found in {len(missed):,} images, so their frame is used: "
+            f"{some(missed, 3)}. `audit` shows them."
         )
     rows = [
         {"block": block.label, "view": block.view, "enhance": block.enhance, "images": len(dataset.paths)}

@@ -68,7 +68,6 @@ def run(options: Fit) -> Path:
     path = Path(options.model or dataset.workspace / "models" / f"{dataset.name}.fusionpipe").expanduser()
     with keep_foreign(path):
         save_model(path, model, about, files)
-    say(
-        f"Saved {experiment.classifier} on {experiment.features}, fitted on {len(rows):,} images of {dataset.title}: {path}"
-    )
+    say(f"Fitted {experiment.classifier} on {experiment.features} with {len(rows):,} images of {dataset.title}")
+    say(f"Model: {path}")
     return path

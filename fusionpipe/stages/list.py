@@ -6,7 +6,7 @@ from fusionpipe.console import say, table
 from fusionpipe.data.known import ADDRESSES, DEMO, data_folder
 from fusionpipe.extractors.blocks import HANDCRAFTED
 from fusionpipe.learn.catalogue import CLASSIFIERS, EXTRAS, SELECTORS
-from fusionpipe.networks.catalogue import FROM_SCRATCH, LAYERS, NETWORKS, ADDITION_NET
+from fusionpipe.networks.catalogue import ADDITION_NET, FROM_SCRATCH, LAYERS, NETWORKS
 from fusionpipe.options import ENHANCEMENTS, PROTOCOLS, VIEWS, List
 from fusionpipe.recipes import PAPERS
 from fusionpipe.store.features import describe, intact

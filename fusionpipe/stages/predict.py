@@ -25,7 +25,7 @@ Image = tuple[str, Path]  # as shown, and where it is
 
 
 def run(options: Predict) -> list[dict[str, Any]]:
-    """Label images. Return a row an image: `path`, `label`, `p_CLASS` for each class, and a `flag` for doubtful input."""
+    """Label images. Return a row an image: `path`, `label`, `p_CLASS` for each class, and `flag`."""
     workspace = Path(options.workspace).expanduser()
     out = Path(options.out or workspace / "results" / "predictions.csv").expanduser()
     choose("file type", out.suffix, [".csv"])
@@ -57,7 +57,8 @@ def run(options: Predict) -> list[dict[str, Any]]:
     table(["class", "cells", "share", "flagged"], lines, f"Differential count, by a model of {about['dataset']}")
     if flagged:
         notice(
-            f"{flagged.total():,} of {len(rows):,} images are unlike the training images or show no cell; do not rely on their labels."
+            f"{flagged.total():,} of {len(rows):,} images are unlike the training images or show no cell; "
+            "do not rely on their labels."
         )
     say(f"Predictions: {out}")
     return [dict(zip(header, row, strict=True)) for row in rows]

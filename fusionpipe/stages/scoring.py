@@ -51,12 +51,13 @@ class Trial:
     def refuse_seen(self, name: str, weights: Weights | None) -> None:
         """Refuse to score images that a network has trained on."""
         if weights and weights.training:
-            rows = self.plan.scored.get(self.plan.protocol, [])
+            rows = self.plan.scored.get(self.plan.protocol, np.zeros(0, int))
             if count := self.material.seen_by(weights)[rows].sum():
                 raise InputError(
                     f"{name} was trained on {count:,} of the images that {self.plan.protocol} would score, or on their "
                     "copies, so the score would be too high. Score images that it has not seen (protocol=test, or "
-                    f"test=OTHER), or fine-tune inside each fold: `make train network={weights.network} protocol=grouped-cv`."
+                    f"test=OTHER), or fine-tune inside each fold: "
+                    f"`make train network={weights.network} protocol=grouped-cv`."
                 )
 
     def save(
@@ -210,8 +211,9 @@ def _warn_if_slow(trial: Trial, batch: list[Experiment], memory: float) -> None:
         width = sum(part.keep or trial.material.provenance[part.block]["width"] for part in batch[0].parts)
         low, high = (svms * len(trial.plan.splits) * s for s in expected_seconds(trial.material.labels[train], width))
         notice(
-            f"The Gram matrix of {len(train):,} images does not fit in memory={memory:g} GB, so the exact SVM works in pieces: "
-            f"expect {duration(low)} to {duration(high)}. clf=approximate-cubic is a faster approximation."
+            f"The Gram matrix of {len(train):,} images does not fit in memory={memory:g} GB, so the exact SVM "
+            f"works in pieces: expect {duration(low)} to {duration(high)}. "
+            "clf=approximate-cubic is a faster approximation."
         )
 
 

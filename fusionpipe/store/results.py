@@ -1,5 +1,6 @@
 """Finished experiments, one immutable file each. The spreadsheets and the report are made from these."""
 
+import io
 import json
 import zipfile
 import zlib
@@ -15,6 +16,7 @@ from fusionpipe.errors import check_format
 from fusionpipe.files import atomic
 
 FORMAT = 1
+MEMBERS = {"record", "paths", "groups", "truth", "scores"}
 
 
 @dataclass
@@ -54,16 +56,16 @@ def load_run(path: Path) -> Run | None:
     """Return a run, or None if there is none. A damaged one is set aside, so that it runs again."""
     try:
         with zipfile.ZipFile(path) as file:
-            if file.testzip():
+            record = json.loads(np.load(io.BytesIO(file.read("record.npy"))).tobytes())
+            check_format(path, record["format"], FORMAT)
+            if file.testzip() or MEMBERS - {name.removesuffix(".npy") for name in file.namelist()}:
                 raise zipfile.BadZipFile
-            record = json.loads(np.load(file.open("record.npy")).tobytes())
     except FileNotFoundError:
         return None
-    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError):
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError):
         notice(f"{path} is damaged. It is kept as {path.name}.damaged; run its experiment again.")
         path.replace(f"{path}.damaged")
         return None
-    check_format(path, record["format"], FORMAT)
     return Run(path, record["row"], record["details"])
 
 

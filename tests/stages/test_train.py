@@ -1,0 +1,82 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import fusionpipe
+from fusionpipe.errors import InputError
+
+TRAIN = "train --dataset smears --network cnn1 --size 32 --batch 8 --device cpu"
+
+
+@pytest.fixture(autouse=True)
+def no_report(monkeypatch):
+    monkeypatch.setattr("fusionpipe.report.page.write_page", lambda *_: "")
+
+
+def test_a_trained_network_is_a_block_that_never_scores_its_own_images(smears, cli):
+    cli(f"{TRAIN} --epochs 12")
+    assert pd.read_csv("results/smears/results.csv").set_index("protocol").accuracy["test"] > 0.6
+    assert len(list(Path("results/smears/figures").glob("*grad-cam.png"))) == 1
+    assert "protocol=test" in cli("classify --dataset smears --features smears-cnn1", 2)
+    assert fusionpipe.classify(dataset=smears, features="smears-cnn1,morphology", protocol="test").accuracy[0] > 0.6
+    for path in smears.glob("train/*/*"):
+        (folder := Path("mirrored", path.parent.name)).mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(folder / path.name), cv2.imread(str(path))[:, ::-1])
+    assert "or on their copies" in cli("classify --dataset mirrored --features smears-cnn1", 2)
+    model = fusionpipe.fit(dataset=smears, features="smears-cnn1", clf="logistic")
+    assert len(fusionpipe.predict(model=model, images="smears/test")) == 12
+
+
+def test_a_killed_run_resumes_to_the_same_weights(smears, cli):
+    line = f"{TRAIN} --epochs 6 --view frame"
+    with subprocess.Popen(
+        [sys.executable, "-m", "fusionpipe", *line.split()], stdout=subprocess.PIPE, text=True
+    ) as process:
+        next(text for text in process.stdout if text.startswith("Epoch 2:"))
+        process.kill()
+    assert "Resuming after epoch" in cli(line)
+    cli(f"{line} --workspace clean")
+    resumed, clean = (load_file(next(Path(folder).glob("models/*.safetensors"))) for folder in (".", "clean"))
+    torch.testing.assert_close(resumed, clean)
+
+
+def test_sweeps_folds_and_selective_clahe(smears, checkpoint):
+    small = {"dataset": smears, "network": "cnn1", "size": 16, "epochs": 1, "view": "frame"}
+    rows = fusionpipe.train(**small, batch=[8, 16], lr=[1e-6, 1e-7], trials=2, clahe_below=0.99)
+    assert (rows.extras.nunique(), rows.enhance.tolist()) == (2, ["none", "clahe"] * 2)
+    rows = fusionpipe.train(
+        **small | {"network": "test_resnet"}, weights=f"test_resnet={checkpoint()}", protocol="grouped-cv", folds=2
+    )
+    assert (rows.n_images[0], len(os.listdir("models/folds"))) == (48, 3)  # noqa: PTH208
+
+
+def test_training_faults_get_clear_messages(smears, cli, monkeypatch):
+    assert "diverged" in cli(f"{TRAIN} --epochs 3 --lr 1e9", 2)
+    assert "does not exist" in cli("train --dataset smears --network alexnet --weights alexnet=none.pth", 2)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 1000}))
+    assert "too little memory for batch=8" in cli(TRAIN, 2)
+
+
+def test_reproduce_marks_stand_ins_and_says_what_is_missing(smears, checkpoint, monkeypatch):
+    monkeypatch.setattr("fusionpipe.networks.weights._from_hub", lambda name: Path("offline").read_text())
+    with pytest.raises(InputError, match="stand_in=vgg19=OTHER"):
+        fusionpipe.reproduce(
+            paper="hybrid-handcrafted",
+            dataset=smears,
+            stand_in="mobilenet=test_resnet",
+            weights=f"test_resnet={checkpoint()}",
+        )
+    rows = pd.read_csv("results/smears/hybrid-handcrafted.csv").set_index("experiment")
+    assert rows.note.fillna("").to_dict() == {
+        "MobileNet": "test_resnet stands in for mobilenet.",
+        "handcrafted": "",
+        "MobileNet + handcrafted": "test_resnet stands in for mobilenet.",
+    }
+    assert rows[["paper's protocol", "honest: grouped-cv", "honest: test"]].notna().all(axis=None)
