@@ -6,9 +6,9 @@ INSTALLED := $(VENV)/.installed
 
 # Variables given on the command line are forwarded exactly as typed, and fusionpipe refuses a wrong name.
 OWN := torch PYTHON VENV BIN FUSIONPIPE_DATA CUDA_VISIBLE_DEVICES
-GIVEN := $(filter-out $(OWN),$(foreach name,$(.VARIABLES),$(if $(filter command line,$(origin $(name))),$(name))))
+GIVEN := $(filter-out $(OWN),$(foreach NAME,$(.VARIABLES),$(if $(filter command line,$(origin $(NAME))),$(NAME))))
 quote = '$(subst ','\'',$(1))'
-OPTIONS = $(foreach name,$(sort $(GIVEN)),$(call quote,--$(name)=$(value $(name))))
+OPTIONS = $(foreach NAME,$(sort $(GIVEN)),$(call quote,--$(NAME)=$(value $(NAME))))
 RUN = @$(BIN)/fusionpipe $@ $(OPTIONS)
 unexport $(GIVEN)
 MAKEOVERRIDES :=

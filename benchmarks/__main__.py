@@ -8,7 +8,7 @@ from pathlib import Path
 from joblib import cpu_count
 
 USUAL = ["startup", "handcrafted", "deep", "svm", "aco", "sweep", "training"]
-ON_REQUEST = ["gpu", "scale", "accuracy"]
+ON_REQUEST = ["gpu", "scale", "accuracy", "honesty"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -27,7 +27,7 @@ def timed(function, *args, **kwargs):
 
 
 def report(name, **figures):
-    print(f"{name}: " + ", ".join(f"{key} {value:.5g}" for key, value in figures.items()), flush=True)
+    print(f"* {name}: " + ", ".join(f"{key} {value:.5g}" for key, value in figures.items()), flush=True)
 
 
 def command(stage, **options):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -86,7 +87,7 @@ def open_dataset(options: Data) -> Dataset:
 
     folder = {path: path.rpartition("/")[0] for path in found}
     splits, left_out = find_splits(set(folder.values()))
-    sheet = _sheet(options, root, found, excluded, flat=len(splits) == 1)
+    sheet = _sheet(options, root, found, excluded, splits)
     if sheet.splits:
         splits, left_out = dict.fromkeys(folder.values(), "train"), {}
     excluded |= {path: left_out[folder[path]] for path in found if folder[path] in left_out}
@@ -121,13 +122,15 @@ def open_dataset(options: Data) -> Dataset:
     return dataset
 
 
-def _sheet(options: Data, root: Path, images: list[str], others: dict[str, str], flat: bool) -> Sheet:
+def _sheet(options: Data, root: Path, images: list[str], others: dict[str, str], folders: Iterable[str]) -> Sheet:
     """Read the sheet that was given or, where there are no class folders, the dataset's own labels.csv."""
     if options.labels:
         path = Path(options.labels).expanduser()
         return read_sheet(root / path if not path.exists() and (root / path).exists() else path, images)
     own = [name for name in others if re.fullmatch(r"(.*/)?labels\.(csv|tsv|xlsx)", name, re.IGNORECASE)]
-    if flat and len(own) == 1:
+    if own and len(set(find_classes(folders, options.class_level).values()) - {""}) > 1:
+        notice(f"Classes come from the folders. To use the labels or groups in {own[0]}, give labels={own[0]}.")
+    elif len(own) == 1:
         say(f"Taking labels from {own[0]}")
         return read_sheet(root / own[0], images)
     return Sheet()
@@ -145,19 +148,23 @@ def _relabel(labels: list[str], options: Data) -> np.ndarray:
     return np.array([new[label] for label in labels])
 
 
+def pattern_groups(paths: list[str], pattern: str | None) -> list[list[str]]:
+    """Return for each path a list of the group that the pattern finds in it, if any."""
+    if not pattern:
+        return [[] for _ in paths]
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"group_pattern={pattern} is not a regular expression: {error}.") from None
+    matches = [expression.search(path.rpartition("/")[2]) or expression.search(path) for path in paths]
+    return [[f"pattern:{match.groups() or match[0]}".casefold()] if match else [] for match in matches]
+
+
 def _given_groups(paths: list[str], sheet: Sheet, pattern: str | None) -> list[list[str]]:
-    groups = [list(sheet.groups.get(path, ())) for path in paths]
-    if pattern:
-        try:
-            expression = re.compile(pattern)
-        except re.error as error:
-            raise InputError(f"group_pattern={pattern} is not a regular expression: {error}.") from None
-        matches = [expression.search(path.rpartition("/")[2]) or expression.search(path) for path in paths]
-        if missed := [path for path, match in zip(paths, matches, strict=True) if not match]:
-            raise InputError(f"group_pattern={pattern} finds no group in {some(missed, 3)}. It must match every image.")
-        for names, match in zip(groups, filter(None, matches), strict=True):
-            names.append(f"pattern:{match.groups() or match[0]}".casefold())
-    return groups
+    found = dict(zip(paths, pattern_groups(paths, pattern), strict=True))
+    if pattern and (missed := [path for path in paths if not found[path]]):
+        raise InputError(f"group_pattern={pattern} finds no group in {some(missed, 3)}. It must match every image.")
+    return [found[path] + sheet.groups.get(path, []) for path in paths]
 
 
 def _describe(dataset: Dataset) -> None:

@@ -36,10 +36,9 @@ def files_of(dataset: Dataset) -> dict[str, Path]:
 
 
 def find_groups(*datasets: Dataset) -> np.ndarray:
-    """Return a group number for each image of the datasets in turn. Copies join across datasets; given names do not."""
+    """Return a group number for each image of the datasets in turn. Groups join across datasets too."""
     copy = copy_groups({key: path for d in datasets for key, path in files_of(d).items()}, datasets[0].cache)
-    rows = ((d.name, key, names) for d in datasets for key, names in zip(d.hashes, d.given_groups, strict=True))
-    return join([[copy[key], *((dataset, name) for name in names)] for dataset, key, names in rows])
+    return join([[copy[key], *names] for d in datasets for key, names in zip(d.hashes, d.given_groups, strict=True)])
 
 
 def copies_among(dataset: Dataset, others: dict[str, Path]) -> np.ndarray:

@@ -34,7 +34,7 @@ def read_sheet(path: Path, images: Sequence[str]) -> Sheet:
     header, rows = read_table(path, is_header, "an image column (image, file, path) and a label, class or group column")
     image, label, split = (column(header, names, path) for names in (IMAGE_HEADINGS, LABEL_HEADINGS, SPLIT_HEADINGS))
     assert image is not None
-    group_columns = [i for i, cell in enumerate(header) if GROUP_HEADING.fullmatch(heading(cell))]
+    group_columns = {i: named[1] for i, cell in enumerate(header) if (named := GROUP_HEADING.fullmatch(heading(cell)))}
     classes = {class_key(row[label]) for _, row in rows} if label is not None else set()
     sheet, match = Sheet(), Matcher(images)
     given: dict[str, dict[str, str]] = defaultdict(dict)
@@ -46,7 +46,9 @@ def read_sheet(path: Path, images: Sequence[str]) -> Sheet:
             continue
         if label is not None:
             given[found] |= _labels(row[label], classes)
-        sheet.groups[found] += [f"{i}:{_group(row[i])}" for i in group_columns if not BLANK.fullmatch(row[i])]
+        sheet.groups[found] += [
+            f"{kind}:{_group(row[i])}" for i, kind in group_columns.items() if not BLANK.fullmatch(row[i])
+        ]
         if split is not None and (row[split] or given[found]):
             kind = split_kind(row[split])
             if kind is None or sheet.splits.setdefault(found, kind) != kind:

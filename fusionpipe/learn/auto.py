@@ -1,9 +1,9 @@
 """The default classifier: late fusion, with a plainer model for images from another laboratory."""
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from fusionpipe.learn.folds import Split
+from fusionpipe.learn.linear import Logistic
 from fusionpipe.learn.stacking import StackedClassifier
 
 __all__ = ["AutoClassifier", "StackedClassifier"]
@@ -31,7 +31,7 @@ class AutoClassifier(StackedClassifier):
 
     def _fit(self, X: np.ndarray, labels: np.ndarray, folds: list[Split], rng: np.random.Generator) -> None:
         super()._fit(X, labels, folds, rng)
-        self.fallback_ = None
+        self.fallback_: Logistic | None = None
         blocks = list(zip(self.names or (), np.diff(self.edges_), strict=False))
         if not folds or ("morphology", MORPHOLOGY_WIDTH) not in blocks:
             return
@@ -41,8 +41,7 @@ class AutoClassifier(StackedClassifier):
         distances = [_distance(block[held], _precision(block[train])) for train, held in folds]
         self.usual_distance_ = max(float(np.median(np.concatenate(distances))), 1e-6)
         # The penalty grows with the rows: more of one laboratory's images say no more about the next.
-        model = LogisticRegression(C=1000 / len(X), class_weight="balanced", max_iter=500)
-        self.fallback_ = model.fit(self._portable(X), labels)
+        self.fallback_ = Logistic(C=1000 / len(X), balance=True).fit(self._portable(X), labels)
 
     def _portable(self, X: np.ndarray) -> np.ndarray:
         return self._block(X, self.morphology_)[:, :PORTABLE].astype(float) / np.sqrt(PORTABLE)

@@ -81,6 +81,8 @@ class Evaluator:
             reductions, times = zip(*(self.reduced[part, index] for part in parts), strict=True)
             X, new = fuse(reductions, blocks, train, weigh), fuse(reductions, blocks, held, weigh)
             models = [experiment.make(reductions, self.seed, self.memory) for experiment in experiments]
+            if self.plan.validation:
+                models = [configure(model, validation=self.plan.validation) for model in models]
             fused, share = time.perf_counter(), gram_fits(max(len(train), len(held)), self.memory)
             gram = X @ X.T if share and any(isinstance(model, KernelSVC) for model in models) else None
             multiplied, sharers = time.perf_counter(), sum(isinstance(model, KernelSVC | KNN) for model in models)

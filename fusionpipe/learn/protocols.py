@@ -16,6 +16,7 @@ class Plan:
     scored: dict[str, np.ndarray]  # the name of each row of results, and the rows that it scores
     groups: np.ndarray | None  # what inner folds must respect; None under the papers' random protocols
     notes: list[str] = field(default_factory=list)
+    validation: float | None = None  # the share of the training rows for early stopping, where three shares were given
 
     def classes(self, labels: np.ndarray) -> np.ndarray:
         return np.unique(labels[np.concatenate([train for train, _ in self.splits])])
@@ -56,7 +57,8 @@ def make_plan(
         absent = {str(name) for side in sides for name in np.setdiff1d(labels[rows], labels[side])}
         if not absent:
             notes = [f"{name} is left out of {protocol}: {reason}." for name, reason in left_out.items()]
-            return Plan(protocol, splits, {protocol: scored}, groups if grouped else None, notes)
+            validation = shares[1] / sum(shares[:2]) if len(shares) == 3 and not crossed else None
+            return Plan(protocol, splits, {protocol: scored}, groups if grouped else None, notes, validation)
         left_out |= dict.fromkeys(sorted(absent), "its groups all fall on one side of a split")
 
 

@@ -36,7 +36,7 @@ NETWORKS = {
     "mobilenetv2": Entry("mobilenetv2_100.ra_in1k", milliseconds=4, bf16=True),
     "densenet201": Entry("densenet201.tv_in1k"),
     "inception_resnet_v2": Entry("inception_resnet_v2.tf_in1k"),
-    "dinov2": Entry("vit_small_patch14_dinov2.lvd142m", size=224, bf16=True),
+    "dinov2": Entry("vit_small_patch14_dinov2.lvd142m", size=168, milliseconds=25, bf16=True),
     "alexnet": Entry(layer="fc2", size=224),
     "googlenet": Entry(size=224),
     ADDITION_NET: Entry(layer="fc2", size=227, milliseconds=15, bf16=True),

@@ -15,7 +15,8 @@ from fusionpipe.networks.devices import DEVICES, pick_device
 from fusionpipe.networks.weights import MissingWeights, find_weights, timm_name
 from fusionpipe.options import Data, Features, Images, pairs, split
 
-RECIPE = ("morphology", "dinov2", "efficientnet_b0")  # the blocks that clf=auto takes of the default set
+RECIPE = ("morphology", "dinov2")  # the blocks that clf=auto takes of the default set
+SECOND_RECIPE = ("morphology", "efficientnet_b0")  # where the weights of DINOv2 cannot be had
 DEFAULT_BLOCKS = tuple(dict.fromkeys([*HANDCRAFTED, "resnet50", "efficientnet_b0", "mobilenet", *RECIPE, ADDITION_NET]))
 SLOW_BLOCKS = ("vgg19", "resnet101")
 ABOUT_DATA = ("name", "labels", "group_pattern", "class_level", "classes", "rename")
@@ -68,8 +69,8 @@ def inherit(options: AnyData, blocks: bool = True) -> tuple[AnyData, list[str]]:
         taken["dataset"] = run["dataset"]  # a dataset of the workspace can be called by its name alone
     if shown := [f"{key}={','.join(split(value))}" for key, value in taken.items() if key != "name"]:
         say("From the last features run: " + " ".join(shown))
-    dropped = {key: None for key in (*ABOUT_DATA[1:], "weights") if getattr(options, key, None) == "none"}
-    options = replace(options, **taken, **dropped)
+    taken |= {key: None for key in (*ABOUT_DATA[1:], "weights") if getattr(options, key, None) == "none"}
+    options = replace(options, **taken)
     if isinstance(options, Features) and options.features and "weights" not in taken:
         named = [*NETWORKS, *(Request.parse(name).name for name in split(options.features))]
         for name in weight_files(options).keys() - set(named):

@@ -12,7 +12,7 @@ from fusionpipe.learn.catalogue import CLASSIFIERS, EXTRAS, SELECTORS
 from fusionpipe.learn.evaluate import Experiment
 from fusionpipe.learn.fusion import Part
 from fusionpipe.options import Classify, Pipeline, split
-from fusionpipe.stages.choices import RECIPE, Chosen, choose_blocks
+from fusionpipe.stages.choices import RECIPE, SECOND_RECIPE, Chosen, choose_blocks
 from fusionpipe.stages.material import Material, cross
 from fusionpipe.stages.scoring import make_trial, protocols, score, usual_protocols
 from fusionpipe.store.results import Run
@@ -46,7 +46,8 @@ def usual_blocks(options: Pipeline, dataset: Dataset, extracted: list[str]) -> C
     """Resolve the blocks that were named, else the last run's; of the default set, clf=auto takes its recipe's."""
     defaults = extracted
     if not options.features and methods(options)[1] == ["auto"]:
-        defaults = [name for name in RECIPE if name in extracted or not extracted]
+        has_all = not extracted or set(RECIPE) <= set(extracted)
+        defaults = list(RECIPE) if has_all else [name for name in SECOND_RECIPE if name in extracted]
     chosen = choose_blocks(options, dataset, defaults)
     chosen.raise_failures()
     if not options.features:
@@ -81,7 +82,7 @@ def run_experiments(
     check_count(len(experiments))
     dataset.require_labels()
     material = Material.of(dataset)
-    other = options.test and cross(dataset, options.test, options.test_labels, options.rename)
+    other = options.test and cross(dataset, options)
     names = list(dict.fromkeys([*names, *["test"] * bool(other)])) if names else usual_protocols(material, bool(other))
     trials = [
         make_trial(other if other and name == "test" else material, name, options, options.seed, material.key)

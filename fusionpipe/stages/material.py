@@ -10,14 +10,15 @@ import numpy as np
 
 from fusionpipe.console import notice, some
 from fusionpipe.data import feature_tables
-from fusionpipe.data.dataset import Dataset, open_dataset
+from fusionpipe.data.dataset import Dataset, open_dataset, pattern_groups
 from fusionpipe.data.groups import copies_among, find_groups
-from fusionpipe.data.layout import class_key
+from fusionpipe.data.layout import class_key, split_kind
 from fusionpipe.errors import InputError
 from fusionpipe.extractors.blocks import Block, Request
 from fusionpipe.files import digest, file_digest
 from fusionpipe.networks.weights import Weights
-from fusionpipe.options import Data, Features, Names
+from fusionpipe.options import Classify, Data, Features, Train
+from fusionpipe.stages.choices import inherit
 from fusionpipe.stages.extraction import ensure_stores
 from fusionpipe.store.features import describe, read_columns, read_features
 
@@ -83,18 +84,15 @@ class Material:
         return np.isin(self.groups, self.groups[seen])
 
 
-def cross(
-    dataset: Dataset,
-    test: str | Path,
-    labels: str | Path | None,
-    rename: Names | None,
-    classes: np.ndarray | None = None,
-) -> Material:
+def cross(dataset: Dataset, options: Classify | Train, classes: np.ndarray | None = None) -> Material:
     """Join a dataset's training images with all of a second set, on the classes whose names they share."""
-    options = Data(dataset=test, labels=labels, rename=rename, workspace=dataset.workspace)
-    if Path(test).is_dir():  # a folder such as raabin/Test-B or other/test would otherwise claim a common name
-        options.name = f"{Path(test).resolve().name}-{digest(Path(test).resolve(), 4)}"
-    other = open_dataset(options)
+    test = str(options.test)
+    second = Data(dataset=test, labels=options.test_labels, rename=options.rename, workspace=dataset.workspace)
+    if split_kind(name := Path(test).resolve().name) or name == dataset.name:  # such a name would soon be taken
+        second.name = f"{name}-{digest(Path(test).resolve(), 4)}"
+    other = open_dataset(inherit(second)[0])
+    for given, found in zip(other.given_groups, pattern_groups(other.paths, options.group_pattern), strict=True):
+        given += found
     own = np.where(dataset.is_test, "", dataset.labels)
     own = own if classes is None else np.where(np.isin(own, classes), own, "")
     names = {class_key(name): name for name in np.unique(own) if name}

@@ -38,7 +38,8 @@ class Trial:
     @cached_property
     def folds(self) -> str:
         """Results with the same key were scored on the same folds of the same images."""
-        return digest([self.material.key, self.plan.protocol, [held.tolist() for _, held in self.plan.splits]], 8)
+        held_out = [held.tolist() for _, held in self.plan.splits]
+        return digest([self.material.key, self.plan.protocol, self.plan.validation, held_out], 8)
 
     def paths(self, settings: dict[str, Any]) -> dict[str, Path]:
         results = self.material.datasets[0].results

@@ -56,9 +56,7 @@ def train_network(dataset: Dataset, options: Train, note: str = "") -> list[Run]
     if options.test:
         if names not in (["test"], ["holdout"]):
             raise InputError("test=OTHER scores one network. Use it with protocol=test or protocol=holdout.")
-        other = cross(
-            dataset, options.test, options.test_labels, options.rename, trials[0].plan.classes(material.labels)
-        )
+        other = cross(dataset, options, trials[0].plan.classes(material.labels))
         external = make_trial(other, "test", options, options.seed, material.key)
     for trial in filter(None, [*trials, external]):
         trial.refuse_seen(str(options.network), start)

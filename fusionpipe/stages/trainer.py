@@ -126,7 +126,8 @@ class Trainer:
         enhance: str,
     ) -> None:
         groups = None if trial.plan.groups is None else trial.plan.groups[rows]
-        held = deal(codes[rows], groups, [1 - VALIDATION, VALIDATION], trial.seed) == 1
+        share = trial.plan.validation or VALIDATION
+        held = deal(codes[rows], groups, [1 - share, share], trial.seed) == 1
         if not held.any():
             raise InputError("There are too few groups to set any aside for validation. Add images of other cells.")
         torch.manual_seed(trial.seed)

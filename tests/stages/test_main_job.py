@@ -151,6 +151,15 @@ def test_help_imports_nothing_heavy():
 
 
 def test_make_forwards_its_command_line_as_typed():
-    words = ["make", "-s", "-o", ".venv/.installed", "classify", "BIN=echo ", "dataset=it's $(shell false) `a`;b"]
+    words = [
+        "make",
+        "-s",
+        "-o",
+        ".venv/.installed",
+        "classify",
+        "BIN=echo ",
+        "name=x",
+        "dataset=it's $(shell false) `a`;b",
+    ]
     done = subprocess.run(words, cwd=ROOT, env={"PATH": "/usr/bin:/bin", "seed": "3"}, capture_output=True, text=True)
-    assert done.stdout == "/fusionpipe classify --dataset=it's $(shell false) `a`;b\n"
+    assert done.stdout == "/fusionpipe classify --dataset=it's $(shell false) `a`;b --name=x\n"
