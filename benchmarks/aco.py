@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 
 from benchmarks.common import report, timed, training_blocks
 from fusionpipe.learn.colony import Fitness
@@ -26,7 +27,8 @@ def main(workspace):
     def refit(subset, train, held):
         return KNeighborsClassifier().fit(Z[np.ix_(train, subset)], y[train]).score(Z[np.ix_(held, subset)], y[held])
 
-    ours = np.median([timed(fitness, subsets)[0] for _ in range(20)]) * 100
+    with threadpool_limits(1, "blas"):  # as in `classify`, which runs a colony a core; the refit may use all cores
+        ours = np.median([timed(fitness, subsets)[0] for _ in range(20)]) * 100
     once = np.median([timed(refit, subset, np.arange(1593, 7966), np.arange(1593))[0] for subset in subsets]) * 1000
     same = np.median([sum(timed(refit, subset, *fold)[0] for fold in folds) for subset in subsets[:3]]) * 1000
     report(

@@ -14,7 +14,7 @@ from fusionpipe.networks.catalogue import entry
 from fusionpipe.networks.inference import open_network
 
 NAMES = "resnet50", "efficientnet_b0", "mobilenetv2"
-COUNT = 4000
+COUNT = 3000
 
 
 def main(workspace):

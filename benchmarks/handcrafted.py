@@ -7,9 +7,9 @@ from joblib import Parallel, delayed
 import fusionpipe
 from benchmarks import plain
 from benchmarks.common import bccd_images, command, linked, report, timed
-from fusionpipe.data.cell import find_cell
 from fusionpipe.data.decode import decode
-from fusionpipe.extractors.morphology import morphology
+from fusionpipe.extractors.blocks import make_block
+from fusionpipe.extractors.extract import Extractor
 
 OPTIONS = {"features": "glcm,lbp,dwt,fch", "view": "frame"}
 
@@ -36,8 +36,8 @@ def main(workspace):
             api_ratio=api / rate,
         )
     images = list(map(decode, bccd_images(500)))
-    morphology(find_cell(images[0]))
+    extractor = Extractor([make_block("morphology", "cell", "none")])
+    list(extractor.stream(images[:32], lambda image: image))
     started = time.process_time()
-    for image in images:
-        morphology(find_cell(image))
-    report("cell view and morphology", core_ms_an_image=(time.process_time() - started) * 2)
+    list(extractor.stream(images, lambda image: image))
+    report("cell view and morphology", core_ms_an_image=(time.process_time() - started) * 1000 / len(images))

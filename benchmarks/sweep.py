@@ -1,8 +1,9 @@
-"""addition-net-aco's 5 sizes x 6 classifiers in five folds, selection aside, beside a plain scikit-learn loop."""
+"""addition-net-aco's 5 sizes x 6 classifiers, selection aside, beside a plain scikit-learn loop."""
 
 import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -25,24 +26,24 @@ USUAL = {
 }
 
 
+def usual(classifier, X, y, train, held):
+    return make_pipeline(StandardScaler(), clone(classifier)).fit(X[train], y[train]).predict(X[held])
+
+
 def main(workspace):
     blocks, labels, groups = training_blocks(workspace, "resnet50@logits,efficientnet_b0@logits")
     blocks = training_blocks(workspace, "vgg16", "mean-clahe")[0] | blocks  # VGG16 stands in for 4B-AdditionNet
-    plan, plain, ours, agreement = make_plan("random-cv", labels, np.zeros(len(labels), bool), groups), 0, 0, []
-    for sizes in SIZES:
-        X = np.hstack([block[:, :size] for block, size in zip(blocks.values(), sizes, strict=True)])
-        evaluator = Evaluator({"all": X}, labels, plan)
-        seconds, outcomes = timed(evaluator.run, [Experiment((Part("all"),), name) for name in USUAL])
-        ours += seconds
-        for classifier, outcome in zip(USUAL.values(), outcomes, strict=True):
-            pipeline = make_pipeline(StandardScaler(), classifier)
-            seconds, predicted = timed(cross_val_predict, pipeline, X, evaluator.codes, cv=plan.splits, n_jobs=2)
-            plain += seconds
-            agreement.append(np.mean(predicted == outcome.scores.argmax(1)))
-        report(
-            f"{len(agreement)} experiments, seconds",
-            plain=plain,
-            ours=ours,
-            ratio=plain / ours,
-            least_agreement=min(agreement),
-        )
+    plan = make_plan("random-cv", labels, np.zeros(len(labels), bool), groups)
+    del plan.splits[1:]  # the folds cost the same, and five take the plain loop a quarter of an hour
+    ((train, held),), y = plan.splits, np.unique(labels, return_inverse=True)[1]
+    tables = [np.hstack([block[:, :n] for block, n in zip(blocks.values(), sizes, strict=True)]) for sizes in SIZES]
+    experiments = [Experiment((Part("all"),), name) for name in USUAL]
+
+    def sweep(tables):
+        return [outcome for X in tables for outcome in Evaluator({"all": X}, labels, plan).run(experiments)]
+
+    sweep([tables[0][:, :50]])  # loads compiled code
+    ours, outcomes = timed(sweep, tables)
+    plain, answers = timed(Parallel(2), (delayed(usual)(c, X, y, train, held) for X in tables for c in USUAL.values()))
+    agreement = min(np.mean(a == outcome.scores[held].argmax(1)) for a, outcome in zip(answers, outcomes, strict=True))
+    report("30 experiments, seconds a fold", plain=plain, ours=ours, ratio=plain / ours, least_agreement=agreement)

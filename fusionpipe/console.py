@@ -36,6 +36,7 @@ def progress(title: str, total: float, transient: bool = False) -> Iterator[Call
     with Progress(*columns, left, console=console, transient=transient, disable=hidden) as bar:
         task = bar.add_task(title, total=total)
         yield lambda amount: bar.advance(task, amount)
+        bar.update(task, completed=total)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], title: str = "") -> None:

@@ -9,7 +9,7 @@ class Entry:
     layer: str = "pool"
     size: int | None = None  # the input side; None takes it from timm
     milliseconds: float = 40  # typical for an image on one CPU core, for the estimate at the start of a run
-    bf16: bool = False  # whether bfloat16 keeps its features; EfficientNetB0's cosine with fp32 falls under 0.99
+    bf16: bool = False  # whether bfloat16 is safe; with depthwise convolutions, cosines with fp32 fall under 0.99
 
 
 ADDITION_NET = "4b-additionnet"
@@ -33,7 +33,7 @@ NETWORKS = {
     "vgg19": Entry("vgg19.tv_in1k", "fc2", milliseconds=150, bf16=True),
     "resnet101": Entry("resnet101.tv_in1k", milliseconds=75, bf16=True),
     "mobilenet": Entry("mobilenetv1_100.ra4_e3600_r224_in1k", milliseconds=9),
-    "mobilenetv2": Entry("mobilenetv2_100.ra_in1k", milliseconds=4, bf16=True),
+    "mobilenetv2": Entry("mobilenetv2_100.ra_in1k", milliseconds=6),
     "densenet201": Entry("densenet201.tv_in1k"),
     "inception_resnet_v2": Entry("inception_resnet_v2.tf_in1k"),
     "dinov2": Entry("vit_small_patch14_dinov2.lvd142m", size=168, milliseconds=25, bf16=True),

@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from fusionpipe.errors import InputError
 from fusionpipe.files import atomic
 from fusionpipe.networks.augment import prepare
 from fusionpipe.networks.build import Network
+from fusionpipe.networks.cpu import tuned
 from fusionpipe.networks.schedule import Schedule
 from fusionpipe.networks.step import Step, autocast
 
@@ -43,7 +44,7 @@ def train(
     checkpoint: Path,
 ) -> History:
     """Train on rows[0], and leave the network as it was at its lowest loss on rows[1]. Resume from `checkpoint`."""
-    with _memory_guard(schedule.batch):
+    with _memory_guard(schedule.batch), tuned(network) if device.type == "cpu" else nullcontext():
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         step, labels = Step(network, schedule, device), torch.from_numpy(codes).to(device)
         history, best = _resume(checkpoint, network, step)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from fusionpipe.console import notice, say
 from fusionpipe.data.dataset import Dataset
-from fusionpipe.data.known import DEMO
+from fusionpipe.data.known import DEMO, data_folder
 from fusionpipe.errors import InputError, choose, unknown
 from fusionpipe.extractors.blocks import HANDCRAFTED, Block, Request, make_block
 from fusionpipe.files import read_cache, write_json
@@ -65,7 +65,8 @@ def inherit(options: AnyData, blocks: bool = True) -> tuple[AnyData, list[str]]:
     run = runs[-1] if runs else {}
     keys = ("dataset", *ABOUT_DATA, *(ABOUT_BLOCKS if blocks else ()))
     taken = {key: run[key] for key in keys if run.get(key) and getattr(options, key, False) is None}
-    if str(options.dataset) == run.get("name") and not path.exists() and Path(run["dataset"]).exists():
+    bare = str(options.dataset) == run.get("name") and not (path.exists() or (data_folder() / path.name).exists())
+    if bare and Path(run["dataset"]).exists():
         taken["dataset"] = run["dataset"]  # a dataset of the workspace can be called by its name alone
     if shown := [f"{key}={','.join(split(value))}" for key, value in taken.items() if key != "name"]:
         say("From the last features run: " + " ".join(shown))

@@ -1,0 +1,44 @@
+"""Two things that slow torch's training on a CPU, and their cures."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+from torch import nn
+
+TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # glibc's mallopt parameters
+
+
+@contextmanager
+def tuned(network: nn.Module) -> Iterator[None]:
+    # In bfloat16, the backward pass of a strided or 5x5 depthwise convolution is 3 to 50 times slower than in fp32.
+    slow = [
+        module
+        for module in network.modules()
+        if isinstance(module, nn.Conv2d) and module.groups == module.in_channels > 1
+        if max(module.stride) > 1 or max(module.kernel_size) > 3
+    ]
+    for module in slow:
+        vars(module)["forward"] = partial(_in_fp32, module)
+    # glibc hands large blocks back to the system at once, so every step would fault all its pages in again.
+    libc = ctypes.CDLL("libc.so.6") if platform.libc_ver()[0] == "glibc" else None
+    if libc:
+        libc.mallopt(MMAP_MAX, 0)
+        libc.mallopt(TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        for module in slow:
+            del vars(module)["forward"]
+        if libc:
+            for parameter, usual in (MMAP_MAX, 65536), (MMAP_THRESHOLD, 32 << 20), (TRIM_THRESHOLD, 64 << 20):
+                libc.mallopt(parameter, usual)
+            libc.malloc_trim(0)
+
+
+def _in_fp32(module: nn.Conv2d, x: torch.Tensor) -> torch.Tensor:
+    with torch.autocast("cpu", enabled=False):
+        return type(module).forward(module, x.float()).to(x.dtype)
