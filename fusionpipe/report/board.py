@@ -42,7 +42,7 @@ class Entry:
     @property
     def verdict(self) -> str:
         if self.p is None:
-            return "best" if self.difference == 0 else ""
+            return "" if self.rank is None else "best" if self.rank == 1 else "best on its folds"
         return "worse" if self.p < 0.05 else "within chance"
 
 

@@ -1,5 +1,6 @@
 """report.html: the leaderboard, the figures, a gallery of errors and a methods paragraph."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ def write_page(dataset: Dataset, board: list[Entry]) -> Path:
     rows = [
         [
             entry.rank or "",
-            entry.name,
+            entry.name.replace(",", ", "),
             entry.main.row["view"],
             entry.main.row["enhance"],
             entry.main.row["seed"],
@@ -43,11 +44,12 @@ def write_page(dataset: Dataset, board: list[Entry]) -> Path:
         ]
         for entry in board[:MOST_ROWS]
     ]
-    notes = dict.fromkeys(run.row["note"] for entry in board for run in entry.runs.values())
+    written = (run.row["note"] for entry in board for run in entry.runs.values())
+    notes = " ".join(dict.fromkeys(sentence for note in written for sentence in re.split(r"(?<=\.) ", note))).strip()
     return render(
         dataset.results / "report.html",
         title=f"Results on {dataset.title}",
-        notes=[*[OPTIMISM] * (len(board) > 1), *[LEAK] * ("random-cv" in protocols), *filter(None, notes)],
+        notes=[*[OPTIMISM] * (len(board) > 1), *[LEAK] * ("random-cv" in protocols), *[notes] * bool(notes)],
         header=["rank", "experiment", "view", "enhance", "seed", *protocols, "against the best", "features", "seconds"],
         rows=rows,
         total=len(board),

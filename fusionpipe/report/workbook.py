@@ -29,7 +29,8 @@ class Book:
             {"bold": True, "bg_color": "#E4E0F0", "bottom": 1, "text_wrap": True, "valign": "top"}
         )
         self.formats = {
-            name: self.book.add_format({"num_format": name}) for name in ("0.0%", "0.000", "0.0", "General")
+            name: self.book.add_format({"num_format": name, "align": "left"})
+            for name in ("0.0%", "0.000", "0.0", "General")
         }
 
     def sheet(
