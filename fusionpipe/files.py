@@ -5,6 +5,7 @@ import errno
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from fusionpipe.console import say
+
+KEPT = re.compile(r"-\d{8}-\d{6}-\w{4}$")  # how `keep_foreign` ends the stem of a file that it moves aside
 
 
 def digest(value: object, length: int = 16) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from fusionpipe.errors import InputError, choose, unknown
 
@@ -44,11 +44,20 @@ def numbers(name: str, given: object, kind: Callable[[str], Result], least: floa
             return values
     except ValueError:
         pass
-    raise InputError(f"{name}={given} must be a {'whole ' * (kind is int)}number, at least {least:g}.")
+    raise InputError(
+        f"{name}={','.join(split(cast(Names, given)))} must be a {'whole ' * (kind is int)}number, at least {least:g}."
+    )
 
 
 @dataclass(kw_only=True)
 class Options:
+    given: ClassVar[set[str]]  # the options that were passed, even where they equal the default
+
+    def __new__(cls, **given: Any) -> Self:
+        options = super().__new__(cls)
+        vars(options)["given"] = {name for name, value in given.items() if value is not None}
+        return options
+
     def __post_init__(self) -> None:
         for item in fields(self):
             value, rule = getattr(self, item.name), item.metadata
@@ -56,8 +65,10 @@ class Options:
                 value = item.default
             elif rule["choices"]:
                 value = choose(item.name, str(value), rule["choices"])
-            elif rule["kind"] in (int, float):
+            elif rule["kind"] is not str and (item.name, value) != ("class_level", "none"):
                 (value,) = numbers(item.name, [value], rule["kind"], rule["least"])
+            elif not isinstance(value, Path | list | tuple):
+                value = str(value)
             setattr(self, item.name, value)
 
 

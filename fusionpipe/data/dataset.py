@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,9 +89,12 @@ def open_dataset(options: Data) -> Dataset:
     folder = {path: path.rpartition("/")[0] for path in found}
     splits, left_out = find_splits(set(folder.values()))
     sheet = _sheet(options, root, found, excluded, splits)
-    if sheet.splits:
-        splits, left_out = dict.fromkeys(folder.values(), "train"), {}
-    excluded |= {path: left_out[folder[path]] for path in found if folder[path] in left_out}
+    side = {path: sheet.splits.get(path) or splits.get(folder[path]) for path in found}
+    outside = {path: left_out[folder[path]] for path in found if not side[path]}
+    for reason, count in Counter(outside.values()).items():
+        example = next(path for path in outside if outside[path] == reason)
+        notice(f"{count:,} images, such as {example}, are excluded: they are {reason}.")
+    excluded |= outside
     hashes, unreadable = inspect(root, [path for path in found if path not in excluded], cache / "scan.json")
     for path, reason in unreadable.items():
         notice(f"{path} is unreadable and left out: {reason}")
@@ -104,14 +108,14 @@ def open_dataset(options: Data) -> Dataset:
 
     paths = list(hashes)
     if sheet.labels is None:
-        classes = find_classes(splits, options.class_level)
+        classes = find_classes({folder[path] for path in found if side[path]}, options.class_level)
         labels = [classes[folder[path]] for path in paths]
     else:
         labels = [sheet.labels.get(path, "") for path in paths]
     dataset = Dataset(
         *(name, source, root, workspace, paths, list(hashes.values())),
         labels=_relabel(labels, options),
-        is_test=np.array([sheet.splits.get(path, splits[folder[path]]) == "test" for path in paths]),
+        is_test=np.array([side[path] == "test" for path in paths]),
         given_groups=_given_groups(paths, sheet, options.group_pattern),
         unreadable=unreadable,
         excluded=dict(sorted(excluded.items())),
@@ -138,6 +142,8 @@ def _sheet(options: Data, root: Path, images: list[str], others: dict[str, str],
 
 def _relabel(labels: list[str], options: Data) -> np.ndarray:
     renamed = {class_key(old): new for old, new in pairs("rename", options.rename, "OLD=NEW,...").items()}
+    if renamed and not renamed.keys() & set(map(class_key, set(labels))):  # it may be meant for a second set
+        notice(f"rename= names none of these classes: {some(sorted(set(labels) - {''}), 20)}.")
     new = {label: renamed.get(class_key(label), label) for label in set(labels)}
     spelling = one_spelling(new[label] for label in labels)
     present = {class_key(label): label for label in spelling.values() if label}

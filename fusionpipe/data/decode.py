@@ -31,7 +31,9 @@ def decode(source: Path | bytes) -> np.ndarray:
             return _pixels(image, data)
     except UnidentifiedImageError:
         raise UnreadableImage("not a JPEG, PNG, BMP, TIFF or WebP image") from None
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged file can make a decoder raise nearly anything
         raise UnreadableImage(str(error)) from None
 
 

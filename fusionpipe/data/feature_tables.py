@@ -53,6 +53,14 @@ def read_features(path: Path, images: Sequence[str], needed: np.ndarray) -> tupl
     return np.vstack([values, np.zeros_like(values[:1])])[[rows.get(image, -1) for image in images]], columns
 
 
+def refuse_labels(path: Path, values: np.ndarray, columns: list[str], labels: np.ndarray) -> None:
+    """Refuse a column that only encodes the labels, whatever its heading."""
+    values, labels = values[labels != ""], labels[labels != ""]
+    _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+    for i in np.flatnonzero((values == values[first][codes]).all(0) & (values != values[:1]).any(0)):
+        raise InputError(f"{path}: '{columns[i]}' has one value a class, so it gives the labels away. Remove it.")
+
+
 def _sheet(path: Path) -> tuple[list[str], list[str], np.ndarray]:
     header, rows = read_table(path, lambda row: sum(map(bool, row)) > 1, "an image column (image, file or path)")
     image = column(header, IMAGE_HEADINGS, path)
@@ -93,7 +101,15 @@ def _arrays(path: Path) -> tuple[list[str], list[str], np.ndarray]:
         if values.ndim != 2 or len(values) != len(names):
             raise ValueError(f"{len(names)} paths for features of shape {values.shape}")
         columns = [str(name).strip() for name in np.ravel(arrays.get("columns", ()))]
-    except (OSError, KeyError, ValueError, NotImplementedError, zipfile.BadZipFile, matlab.MatReadError) as error:
+    except (
+        OSError,
+        EOFError,
+        KeyError,
+        ValueError,
+        NotImplementedError,
+        zipfile.BadZipFile,
+        matlab.MatReadError,
+    ) as error:
         raise InputError(
             f"{path} cannot be read ({error}). It needs `features`, with a row an image, and `paths` as text. "
             "In MATLAB, save with -v7."

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from fusionpipe.console import some
 from fusionpipe.data.layout import CELL_NAME, class_key, split_kind
-from fusionpipe.data.tables import IMAGE_HEADINGS, Matcher, column, heading, read_table
+from fusionpipe.data.tables import IMAGE_HEADINGS, Matcher, Row, column, heading, read_table
 from fusionpipe.errors import InputError
 
 LABEL_HEADINGS = ({"label", "labels"}, {"class", "classname", "category", "celltype", "cellclass"}, {"type", "target"})
 SPLIT_HEADINGS = ({"split"}, {"set", "subset", "partition"})
-GROUP_HEADING = re.compile(r"(group|patient|slide|smear|subject|donor|case)(id|no|number)?")
+PERSON = ("patient", "subject", "donor", "case", "pid")
+GROUP_HEADING = re.compile(rf"(group|slide|smear|sample|specimen|{'|'.join(PERSON)})(id|n[or]|num|number|code|name)?")
 BLANK = re.compile(r"|n/?a|nan|null|-|\?|#n/a|#.*[!?]", re.IGNORECASE)  # the last are a spreadsheet's errors
 
 
@@ -34,7 +35,7 @@ def read_sheet(path: Path, images: Sequence[str]) -> Sheet:
     header, rows = read_table(path, is_header, "an image column (image, file, path) and a label, class or group column")
     image, label, split = (column(header, names, path) for names in (IMAGE_HEADINGS, LABEL_HEADINGS, SPLIT_HEADINGS))
     assert image is not None
-    group_columns = {i: named[1] for i, cell in enumerate(header) if (named := GROUP_HEADING.fullmatch(heading(cell)))}
+    group_columns = _group_columns(header, rows)
     classes = {class_key(row[label]) for _, row in rows} if label is not None else set()
     sheet, match = Sheet(), Matcher(images)
     given: dict[str, dict[str, str]] = defaultdict(dict)
@@ -66,7 +67,20 @@ def read_sheet(path: Path, images: Sequence[str]) -> Sheet:
     sheet.notes = [
         f"{path.name}: {len(names):,} {fault} ({some(names, 3)})" for fault, names in faults.items() if names
     ]
+    if unused := [name for i, name in enumerate(header) if name and i not in (image, label, split, *group_columns)]:
+        sheet.notes.append(f"{path.name}: {some(unused, 20)} not used. To group by a column, head it 'group'.")
     return sheet
+
+
+def _group_columns(header: list[str], rows: list[Row]) -> dict[int, str]:
+    """Return each group column's kind. Slides that are numbered anew for each patient add nothing, and are skipped."""
+    kinds = {i: named[1] for i, cell in enumerate(header) if (named := GROUP_HEADING.fullmatch(heading(cell)))}
+    people = [i for i, kind in kinds.items() if kind in PERSON]
+    for i in [i for i, kind in kinds.items() if people and kind not in (*PERSON, "group")]:
+        both = {(row[i], row[people[0]]) for _, row in rows if row[i] and row[people[0]]}
+        if len(both) > len(dict(both)):
+            del kinds[i]
+    return kinds
 
 
 def _labels(cell: str, classes: set[str]) -> dict[str, str]:

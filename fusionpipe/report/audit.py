@@ -10,7 +10,7 @@ import numpy as np
 from fusionpipe.data.dataset import Dataset
 from fusionpipe.report.board import leaderboard
 from fusionpipe.report.html import render, thumbnail
-from fusionpipe.store.results import Run
+from fusionpipe.store.results import Run, current
 
 MOST_SETS, MOST_IMAGES, MOST_FILES = 40, 6, 2000
 SUSPECTS = "Groups whose labels the out-of-fold predictions doubt (suspects only: the classifier may be wrong)"
@@ -52,7 +52,7 @@ def examine(dataset: Dataset, groups: np.ndarray, runs: list[Run]) -> Findings:
         ],
         "Groups of two or more images": [described(rows) for rows in shared],
     }
-    if best := next((entry for entry in leaderboard(runs) if entry.rank), None):
+    if best := next((entry for entry in leaderboard(runs, current(dataset.results)) if entry.rank), None):
         sections[SUSPECTS] = _suspects(dataset, groups, best.main)
     return Findings(["class", "training images", "training groups", "test images", "test groups"], counts, sections)
 

@@ -50,13 +50,13 @@ def protocol_name(row: dict[str, Any]) -> str:
     return row["protocol"] + f" on {row['test_set']}" * bool(row["test_set"])
 
 
-def leaderboard(runs: Sequence[Run]) -> list[Entry]:
-    """Rank experiments within each version of the data, newest first. Those with no grouped-cv come unranked."""
+def leaderboard(runs: Sequence[Run], first: str | None = None) -> list[Entry]:
+    """Rank experiments within each version of the data: `first`, then the newest. Only grouped-cv gives a rank."""
     entries: dict[str, Entry] = defaultdict(Entry)
     for run in runs:
         entries[run.row["experiment"]].runs[protocol_name(run.row)] = run
     board = []
-    for data in dict.fromkeys(run.row["data"] for run in reversed(runs)):
+    for data in dict.fromkeys([first, *(run.row["data"] for run in reversed(runs))]):
         own = [entry for entry in entries.values() if entry.main.row["data"] == data]
         ranked = sorted((e for e in own if HEADLINE in e.runs), key=lambda e: (-e.main.row["accuracy"], e.name))
         same_folds = defaultdict(list)

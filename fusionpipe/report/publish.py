@@ -7,7 +7,7 @@ from fusionpipe.console import notice, say
 from fusionpipe.files import keep_foreign, locked, write_csv
 from fusionpipe.report.board import Entry, leaderboard
 from fusionpipe.report.workbook import write_workbook
-from fusionpipe.store.results import load_runs
+from fusionpipe.store.results import current, load_runs
 
 
 def publish(results: Path) -> list[Entry]:
@@ -15,7 +15,7 @@ def publish(results: Path) -> list[Entry]:
     with locked(results):
         if not (runs := load_runs(results)):
             return []
-        board, header = leaderboard(runs), list(dict.fromkeys(key for run in runs for key in run.row))
+        board, header = leaderboard(runs, current(results)), list(dict.fromkeys(key for run in runs for key in run.row))
         rows = [[run.row.get(key) for key in header] for run in runs]
         _write(results / "results.csv", lambda path: write_csv(path, header, rows))
         book = _write(results / "results.xlsx", lambda path: write_workbook(path, board, header, rows))

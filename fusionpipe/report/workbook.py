@@ -231,7 +231,7 @@ def _about(book: Book) -> None:
         LEAK,
         "Intervals are 95%, from resampling groups. 'difference' is from the best experiment on the same folds, "
         "and p is from an exact paired test on groups, corrected by Holm's method; 'worse' means p < 0.05.",
-        "'data' changes with any image, label or group. Each version is ranked apart, the newest first.",
+        "'data' changes with any image, label or group. Each version is ranked apart, the one last used first.",
         "'seconds' counts shared selections and Gram matrices in full for each experiment that uses them.",
         f"Selected and Errors hold at most {MOST_ROWS:,} rows, best experiments first; runs/ has them all.",
         "Each run writes this workbook anew. If you have edited it, your version is first kept under a dated name.",

@@ -1,23 +1,27 @@
 """The `audit` stage."""
 
+from pathlib import Path
 from typing import Any
 
 from fusionpipe.console import say, table
-from fusionpipe.data.dataset import open_dataset
 from fusionpipe.data.groups import find_groups
-from fusionpipe.files import write_csv
+from fusionpipe.files import keep_foreign, write_csv
 from fusionpipe.options import Data
 from fusionpipe.report.audit import examine, write_audit
-from fusionpipe.stages.choices import inherit
+from fusionpipe.stages.choices import resume
 from fusionpipe.stages.features import without_cell
 from fusionpipe.store.results import load_runs
 
 
 def run(options: Data) -> list[dict[str, Any]]:
     """Write audit.html and groups.csv. Return a row an image, with its label, split and group."""
-    dataset = open_dataset(inherit(options)[0])
+    options, dataset, _ = resume(options)
     groups = find_groups(dataset)
-    write_csv(dataset.results / "groups.csv", ["path", "group"], zip(dataset.paths, groups.tolist(), strict=True))
+    path = dataset.results / "groups.csv"
+    if options.labels and Path(options.labels).resolve() == path:
+        path = path.with_stem("groups-joined")  # groups.csv has become the user's own sheet
+    with keep_foreign(path, dataset.results):
+        write_csv(path, ["path", "group"], zip(dataset.paths, groups.tolist(), strict=True))
     findings = examine(dataset, groups, load_runs(dataset.results))
     missed = [] if dataset.name == "cifar100" else without_cell(dataset)
     table(findings.header, findings.counts)

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from fusionpipe.console import notice, say
-from fusionpipe.data.dataset import Dataset
+from fusionpipe.data.dataset import Dataset, open_dataset
 from fusionpipe.data.known import DEMO, data_folder
 from fusionpipe.errors import InputError, choose, unknown
 from fusionpipe.extractors.blocks import HANDCRAFTED, Block, Request, make_block
-from fusionpipe.files import read_cache, write_json
+from fusionpipe.files import locked, read_cache, write_json
 from fusionpipe.networks.catalogue import ADDITION_NET, NETWORKS
 from fusionpipe.networks.devices import DEVICES, pick_device
 from fusionpipe.networks.weights import MissingWeights, find_weights, timm_name
@@ -19,7 +19,8 @@ RECIPE = ("morphology", "dinov2")  # the blocks that clf=auto takes of the defau
 SECOND_RECIPE = ("morphology", "efficientnet_b0")  # where the weights of DINOv2 cannot be had
 DEFAULT_BLOCKS = tuple(dict.fromkeys([*HANDCRAFTED, "resnet50", "efficientnet_b0", "mobilenet", *RECIPE, ADDITION_NET]))
 SLOW_BLOCKS = ("vgg19", "resnet101")
-ABOUT_DATA = ("name", "labels", "group_pattern", "class_level", "classes", "rename")
+LASTING = ("labels", "group_pattern", "class_level")
+ABOUT_DATA = ("name", *LASTING, "classes", "rename")
 ABOUT_BLOCKS = ("features", "view", "enhance", "weights", "precision", "turns")
 AnyData = TypeVar("AnyData", bound=Data)
 
@@ -38,20 +39,34 @@ class Chosen:
             raise MissingWeights("\n".join(self.failures))
 
 
+def resume(options: AnyData, blocks: bool = True) -> tuple[AnyData, Dataset, list[str]]:
+    """Open the dataset with what earlier runs said of it. Also return the blocks that `features` last extracted."""
+    options, extracted = inherit(options, blocks)
+    dataset, path = open_dataset(options), _record_path(options)
+    # Labels and groups hold for every later stage, whichever was given them: dropping groups would leak.
+    record = {key: getattr(options, key) for key in LASTING}
+    if options.labels and Path(options.labels).expanduser().exists():
+        record["labels"] = str(Path(options.labels).expanduser().absolute())
+    record |= {"dataset": DEMO if dataset.synthetic else str(dataset.source), "name": dataset.name}
+    with locked(path.parent):
+        runs = read_cache(path)
+        known = dataset.name in runs  # the order is that of the `features` runs, the last one last
+        write_json(path, runs | {dataset.name: runs[dataset.name] | record} if known else {dataset.name: record} | runs)
+    return options, dataset, extracted
+
+
 def remember(options: Features, dataset: Dataset, chosen: Chosen) -> None:
     """Record a `features` run, with paths that hold from any folder."""
-    record = {key: getattr(options, key) for key in (*ABOUT_DATA, *ABOUT_BLOCKS)}
-    if options.labels and Path(options.labels).expanduser().exists():
-        record["labels"] = Path(options.labels).expanduser().absolute()
+    record = {key: getattr(options, key) for key in ("classes", "rename", *ABOUT_BLOCKS)}
     record["weights"] = [f"{name}={path.absolute()}" for name, path in weight_files(options).items()]
     if options.features:
         names = [(str(Path(r.name).absolute()) if b is None else b.label, r.keep) for r, b in chosen.blocks]
         record["features"] = [f"{name}:{keep}" if keep else name for name, keep in names]
-    record |= {"dataset": DEMO if dataset.synthetic else dataset.source, "name": dataset.name}
-    record |= {"extracted": [block.label for block in chosen.extracted]}
-    path = _record_path(options)
-    runs = {name: run for name, run in read_cache(path).items() if name != dataset.name}
-    write_json(path, runs | {dataset.name: record})
+    record["extracted"] = [block.label for block in chosen.extracted]
+    with locked((path := _record_path(options)).parent):
+        runs = read_cache(path)
+        record = runs.pop(dataset.name) | record
+        write_json(path, runs | {dataset.name: record})
 
 
 def inherit(options: AnyData, blocks: bool = True) -> tuple[AnyData, list[str]]:
@@ -106,6 +121,8 @@ def choose_blocks(options: Features, dataset: Dataset, defaults: list[str] | Non
     chosen = Chosen()
     for request in requests:
         if request.is_table:
+            if not Path(request.name).expanduser().is_file():
+                raise InputError(f"The table {request.name} does not exist. Check its path.")
             chosen.blocks.append((request, None))
             continue
         weights = None

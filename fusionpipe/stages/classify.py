@@ -2,19 +2,17 @@
 
 from typing import Any
 
-from fusionpipe.data.dataset import open_dataset
 from fusionpipe.options import Classify
 from fusionpipe.report.publish import publish
 from fusionpipe.report.terminal import show
-from fusionpipe.stages.choices import inherit
+from fusionpipe.stages.choices import resume
 from fusionpipe.stages.experiments import expand, methods, run_experiments, usual_blocks
 
 
 def run(options: Classify) -> list[dict[str, Any]]:
     """Select, fuse, classify and score. Return a row for each protocol, as in results.csv."""
     methods(options)
-    options, extracted = inherit(options)
-    dataset = open_dataset(options)
+    options, dataset, extracted = resume(options)
     entries = usual_blocks(options, dataset, extracted).blocks
     runs = run_experiments(dataset, entries, expand(entries, options), options)
     show(runs, dataset.title)

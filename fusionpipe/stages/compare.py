@@ -1,16 +1,15 @@
 """The `compare` stage."""
 
 import tomllib
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from fusionpipe.data.dataset import open_dataset
 from fusionpipe.errors import InputError, choose
 from fusionpipe.options import Compare, check_names, numbers
 from fusionpipe.report.terminal import show
-from fusionpipe.stages.choices import choose_blocks, inherit
+from fusionpipe.stages.choices import choose_blocks, resume
 from fusionpipe.stages.experiments import Entry, check_count, expand, methods, run_experiments, sized
 from fusionpipe.stages.report import write_report
 
@@ -22,11 +21,10 @@ def run(options: Compare) -> list[dict[str, Any]]:
     """Score every combination. Return a row for each experiment and protocol, as in results.csv."""
     options, listed = _with_recipe(options) if options.recipe else (options, [])
     named = bool(options.features)
-    options, extracted = inherit(replace(options, clf=options.clf or USUAL_CLASSIFIERS))
+    options, dataset, extracted = resume(replace(options, clf=options.clf or USUAL_CLASSIFIERS))
     variants = [replace(options, **table) for table in listed] or [options]
     for variant in variants:
         methods(variant)
-    dataset = open_dataset(options)
     entries, experiments = [], []
     for variant in variants:
         chosen = choose_blocks(variant, dataset, extracted)
@@ -67,5 +65,5 @@ def _with_recipe(options: Compare) -> tuple[Compare, list[dict[str, Any]]]:
     listed = [
         {choose("experiment option", key, PER_EXPERIMENT): value for key, value in table.items()} for table in listed
     ]
-    unset = {item.name for item in fields(options) if getattr(options, item.name) == item.default}
-    return replace(options, **{key: value for key, value in recipe.items() if key in unset}), listed
+    recipe, *listed = ({k: v for k, v in table.items() if k not in options.given} for table in (recipe, *listed))
+    return replace(options, **recipe), listed

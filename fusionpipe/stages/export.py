@@ -5,13 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from fusionpipe.console import say
-from fusionpipe.data.dataset import open_dataset
 from fusionpipe.data.feature_tables import write_features
 from fusionpipe.errors import InputError, choose
 from fusionpipe.extractors.blocks import Request
 from fusionpipe.files import keep_foreign
 from fusionpipe.options import Export, split
-from fusionpipe.stages.choices import choose_blocks, inherit
+from fusionpipe.stages.choices import choose_blocks, resume
 from fusionpipe.stages.material import Material
 
 
@@ -36,9 +35,9 @@ def gather(options: Export) -> Material:
         raise InputError(
             "export writes whole blocks: a selection made on all images would leak into later scores. Drop :N."
         )
-    options, extracted = inherit(options)
-    material = Material.of(open_dataset(options))
-    chosen = choose_blocks(options, material.datasets[0], extracted)
+    options, dataset, extracted = resume(options)
+    material = Material.of(dataset)
+    chosen = choose_blocks(options, dataset, extracted)
     chosen.raise_failures()
     material.add(chosen.blocks, options)
     return material

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from fusionpipe.console import notice, some, table
-from fusionpipe.data.dataset import Dataset, open_dataset
+from fusionpipe.data.dataset import Dataset
 from fusionpipe.extractors.blocks import CELL_FOUND, make_block
 from fusionpipe.options import Features
-from fusionpipe.stages.choices import choose_blocks, inherit, remember
+from fusionpipe.stages.choices import choose_blocks, remember, resume
 from fusionpipe.stages.extraction import ensure_stores
 from fusionpipe.store.features import describe, read_features
 
@@ -17,8 +17,7 @@ FINDER = make_block(CELL_FOUND, "cell", "none")
 
 def run(options: Features) -> list[dict[str, Any]]:
     """Extract feature blocks. Return a row a block, with the path of its store."""
-    options, _ = inherit(options, blocks=False)
-    dataset = open_dataset(options)
+    options, dataset, _ = resume(options, blocks=False)
     chosen = choose_blocks(options, dataset)
     blocks = chosen.extracted
     finder = [FINDER] * any(block.uses_cell for block in blocks)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fusionpipe.console import notice, some
+from fusionpipe.console import notice, say, some
 from fusionpipe.data import feature_tables
-from fusionpipe.data.dataset import Dataset, open_dataset, pattern_groups
+from fusionpipe.data.dataset import Dataset, pattern_groups
 from fusionpipe.data.groups import copies_among, find_groups
 from fusionpipe.data.layout import class_key, split_kind
 from fusionpipe.errors import InputError
@@ -18,7 +18,7 @@ from fusionpipe.extractors.blocks import Block, Request
 from fusionpipe.files import digest, file_digest
 from fusionpipe.networks.weights import Weights
 from fusionpipe.options import Classify, Data, Features, Train
-from fusionpipe.stages.choices import inherit
+from fusionpipe.stages.choices import resume
 from fusionpipe.stages.extraction import ensure_stores
 from fusionpipe.store.features import describe, read_columns, read_features
 
@@ -41,7 +41,9 @@ class Material:
 
     @cached_property
     def groups(self) -> np.ndarray:
-        return find_groups(*self.datasets)
+        groups = find_groups(*self.datasets)
+        say(f"{len(groups):,} images in {groups.max() + 1:,} groups")
+        return groups
 
     @cached_property
     def paths(self) -> list[str]:
@@ -62,7 +64,10 @@ class Material:
             self.stores[label], self.provenance[label] = stores, describe(stores[0])
         for request in (request for request, block in chosen if block is None):
             path = Path(request.name).expanduser()
+            if len(set(self.paths)) < len(self.paths):
+                raise InputError(f"The two datasets have images at the same paths, so {path} cannot tell them apart.")
             self.tables[request.name] = feature_tables.read_features(path, self.paths, self.labels != "")
+            feature_tables.refuse_labels(path, *self.tables[request.name], self.labels)
             self.provenance[request.name] = {"table": file_digest(path), "width": len(self.columns(request.name))}
 
     def matrix(self, label: str) -> np.ndarray:
@@ -90,7 +95,7 @@ def cross(dataset: Dataset, options: Classify | Train, classes: np.ndarray | Non
     second = Data(dataset=test, labels=options.test_labels, rename=options.rename, workspace=dataset.workspace)
     if split_kind(name := Path(test).resolve().name) or name == dataset.name:  # such a name would soon be taken
         second.name = f"{name}-{digest(Path(test).resolve(), 4)}"
-    other = open_dataset(inherit(second)[0])
+    other = resume(second)[1]
     for given, found in zip(other.given_groups, pattern_groups(other.paths, options.group_pattern), strict=True):
         given += found
     own = np.where(dataset.is_test, "", dataset.labels)

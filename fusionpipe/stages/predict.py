@@ -15,7 +15,7 @@ from fusionpipe.data.scan import walk
 from fusionpipe.errors import InputError, choose
 from fusionpipe.extractors.blocks import CELL_FOUND, Block, make_block
 from fusionpipe.extractors.extract import Extractor
-from fusionpipe.files import keep_foreign, write_csv
+from fusionpipe.files import KEPT, keep_foreign, write_csv
 from fusionpipe.learn.saving import load_model
 from fusionpipe.networks.devices import pick_device
 from fusionpipe.networks.weights import Weights
@@ -67,7 +67,7 @@ def run(options: Predict) -> list[dict[str, Any]]:
 def _model_path(given: PathLike | None, workspace: Path) -> Path:
     if given:
         return Path(given).expanduser()
-    found = sorted(workspace.glob("models/*.fusionpipe"))
+    found = sorted(path for path in workspace.glob("models/*.fusionpipe") if not KEPT.search(path.stem))
     if len(found) != 1:
         raise InputError(
             f"Give model=FILE; models/ holds {some([path.name for path in found]) or 'none, and `fit` writes one'}."

@@ -3,16 +3,16 @@
 from pathlib import Path
 
 from fusionpipe.console import say
-from fusionpipe.data.dataset import Dataset, open_dataset
+from fusionpipe.data.dataset import Dataset
 from fusionpipe.errors import InputError
 from fusionpipe.options import Data
 from fusionpipe.report.publish import publish
-from fusionpipe.stages.choices import inherit
+from fusionpipe.stages.choices import resume
 
 
 def run(options: Data) -> Path:
     """Write the spreadsheets, the figures and report.html from the finished runs. Return the page's path."""
-    return write_report(open_dataset(inherit(options)[0]))
+    return write_report(resume(options)[1])
 
 
 def write_report(dataset: Dataset) -> Path:

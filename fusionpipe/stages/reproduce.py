@@ -4,7 +4,7 @@ from dataclasses import fields
 from typing import Any
 
 from fusionpipe.console import say, table
-from fusionpipe.data.dataset import Dataset, open_dataset
+from fusionpipe.data.dataset import Dataset
 from fusionpipe.errors import choose
 from fusionpipe.extractors.blocks import HANDCRAFTED, Request
 from fusionpipe.files import write_csv
@@ -13,7 +13,7 @@ from fusionpipe.networks.weights import MissingWeights, find_weights
 from fusionpipe.options import Classify, Data, Reproduce, Train, pairs, split
 from fusionpipe.recipes import PAPERS, load_recipe
 from fusionpipe.report.board import protocol_name
-from fusionpipe.stages.choices import choose_blocks
+from fusionpipe.stages.choices import choose_blocks, resume
 from fusionpipe.stages.experiments import expand, run_experiments
 from fusionpipe.stages.report import write_report
 from fusionpipe.store.results import Run
@@ -27,9 +27,8 @@ def run(options: Reproduce) -> list[dict[str, Any]]:
     paper = choose("paper", options.paper or "", PAPERS)
     recipe = load_recipe(paper)
     given = {item.name: getattr(options, item.name) for item in fields(Data) if getattr(options, item.name)}
-    dataset = open_dataset(
-        Data(**(recipe["data"] if options.dataset in (None, recipe["data"]["dataset"]) else {}) | given)
-    )
+    usual = recipe["data"] if options.dataset in (None, recipe["data"]["dataset"]) else {}
+    dataset = resume(Data(**usual | given))[1]
     stand_ins = {
         choose("network", name, NETWORKS): other.lower()
         for name, other in pairs("stand_in", options.stand_in, "MISSING=OTHER").items()

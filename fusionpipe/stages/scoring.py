@@ -23,7 +23,7 @@ from fusionpipe.networks.weights import Weights
 from fusionpipe.options import PROTOCOLS, Classify, Scoring, numbers, split
 from fusionpipe.stages.cluster import spread
 from fusionpipe.stages.material import Material
-from fusionpipe.store.results import Run, load_run, run_path, save_run
+from fusionpipe.store.results import Run, load_run, run_path, save_run, set_current
 
 
 @dataclass
@@ -135,6 +135,7 @@ def make_trial(material: Material, protocol: str, options: Scoring, seed: int, d
     plan = make_plan(protocol, material.labels, material.is_test, material.groups, seed, options.folds, shares(options))
     for note in plan.notes:
         notice(note)
+    set_current(material.datasets[0].results, data or material.key)
     return Trial(material, plan, seed, data or material.key)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from fusionpipe.console import say, table
-from fusionpipe.data.dataset import Dataset, open_dataset
+from fusionpipe.data.dataset import Dataset
 from fusionpipe.errors import InputError, unknown
 from fusionpipe.networks.catalogue import ADDITION_NET, FROM_SCRATCH
 from fusionpipe.networks.devices import pick_device
@@ -16,7 +16,7 @@ from fusionpipe.networks.schedule import Schedule, named_schedule
 from fusionpipe.networks.weights import MissingWeights, Weights, find_weights
 from fusionpipe.options import Train, numbers
 from fusionpipe.report.terminal import show
-from fusionpipe.stages.choices import inherit, usual_view, weight_files
+from fusionpipe.stages.choices import resume, usual_view, weight_files
 from fusionpipe.stages.experiments import check_count
 from fusionpipe.stages.material import Material, cross
 from fusionpipe.stages.report import write_report
@@ -29,8 +29,7 @@ def run(options: Train) -> list[dict[str, Any]]:
     """Train or fine-tune a network, or a sweep of them. Return their rows, as in results.csv."""
     if not options.network:
         raise InputError("Give network=NAME. `list` shows the names.")
-    options, _ = inherit(options, blocks=False)
-    dataset = open_dataset(options)
+    options, dataset, _ = resume(options, blocks=False)
     runs = train_network(dataset, options)
     show(runs, dataset.title)
     write_report(dataset)

@@ -13,7 +13,7 @@ import numpy as np
 
 from fusionpipe.console import notice
 from fusionpipe.errors import check_format
-from fusionpipe.files import atomic
+from fusionpipe.files import atomic, read_cache, write_json
 
 FORMAT = 1
 MEMBERS = {"record", "paths", "groups", "truth", "scores"}
@@ -38,6 +38,15 @@ class Run:
     def right(self) -> np.ndarray:
         with np.load(self.path) as file:
             return file["scores"].argmax(1) == file["truth"]
+
+
+def set_current(results: Path, data: str) -> None:
+    """Record which version of the data was scored last. Reports put it first, though its runs may be older."""
+    write_json(results / ".current.json", {"data": data})
+
+
+def current(results: Path) -> str | None:
+    return read_cache(results / ".current.json").get("data")
 
 
 def run_path(results: Path, key: str) -> Path:

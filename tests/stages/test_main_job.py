@@ -115,6 +115,32 @@ def test_scoring_on_a_second_set(smears):
     assert rows.accuracy.min() > 0.8
 
 
+def test_given_groups_and_folder_splits_are_never_dropped(smears, cli):
+    rows = [f"{path.name},{path.stem[-1]},{i % 2},train,x" for i, path in enumerate(sorted(smears.glob("train/*/*")))]
+    Path("sheet.csv").write_text("\n".join(["file,Patient code,slide,split,ward", *rows]))
+    assert "ward not used" in cli("classify --dataset smears --features dwt --clf lda --labels sheet.csv")
+    results = fusionpipe.classify(dataset=smears, features="glcm", clf="lda").set_index("protocol")
+    assert (results.n_groups["grouped-cv"], results.n_images["test"]) == (10, 12)
+    assert "60 images in 60 groups" in cli("classify --features dwt --clf lda --labels none")
+
+
+def test_the_report_is_of_the_data_last_used_and_the_command_line_beats_a_recipe(smears, cli):
+    Path("a.toml").write_text('seed = 3\n[[experiment]]\nfeatures = "dwt"\nclf = "lda"\n')
+    given = "--dataset smears --features dwt --clf logistic --seed 0"
+    for line in f"classify {given}", f"classify {given} --classes monocyte,lymphocyte":
+        cli(line)
+    assert "0 to run" in cli(f"compare {given} --recipe a.toml")
+    assert "into 4 classes" in Path("results/smears/report.html").read_text(encoding="utf-8")
+
+
+def test_a_table_cannot_give_the_labels_away(smears, cli):
+    rows = [f"{path.name},{i},{len(path.parent.name)}" for i, path in enumerate(smears.rglob("*.jpg"))]
+    Path("t.csv").write_text("\n".join(["file,a,code", *rows]))
+    assert "'code' has one value a class" in cli("classify --dataset smears --features t.csv", 2)
+    shutil.copytree(smears, "twin")
+    assert "same paths" in cli("classify --dataset smears --features t.csv --test twin --protocol test", 2)
+
+
 def test_an_exported_table_joins_as_a_block(smears):
     fusionpipe.export(dataset=smears, features="glcm,dwt", out="mine.csv")
     own, stored = (

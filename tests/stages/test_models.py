@@ -52,6 +52,13 @@ def test_a_model_carries_its_weights_and_flags_strange_images(smears, cli, check
     assert fusionpipe.predict(images="list.txt").label.tolist() == rows.label[:2].tolist()
 
 
+def test_one_patient_still_gives_a_calibrated_model_and_refitting_keeps_the_old_one(smears, cli):
+    for _ in range(2):
+        assert "too few groups" in cli("fit --dataset smears --features dwt --clf fine-knn --group-pattern synthetic")
+    assert len(list(Path("models").glob("*.fusionpipe"))) == 2
+    assert fusionpipe.predict(images="smears/test").filter(like="p_").max(axis=None) < 0.99
+
+
 def test_a_model_file_cannot_name_code(smears):
     with zipfile.ZipFile("bad.model", "w") as archive:
         archive.writestr("about.json", json.dumps({"format": 1}))
