@@ -1,23 +1,21 @@
-"""Compute blocks for images: each image is decoded once, in threads that overlap with the networks."""
+"""Compute blocks for images: each image is decoded once, and that work overlaps with the networks."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from fusionpipe.data.batches import in_batches
 from fusionpipe.data.views import Picture, resize
 from fusionpipe.errors import InputError
 from fusionpipe.extractors.blocks import CELL_FOUND, Block
-from fusionpipe.networks.devices import cores
 
 Item = TypeVar("Item")
 Rows = list[np.ndarray]  # a matrix for each block
+View = tuple[str, str, int]  # a view, an enhancement and a side
+Prepared = tuple[list[Any], dict[View, np.ndarray], dict[Block, Rows]]
 
 
 def columns(block: Block, width: int) -> list[str]:
@@ -44,40 +42,17 @@ class Extractor:
         self, items: Sequence[Item], read: Callable[[Item], np.ndarray | None]
     ) -> Iterator[tuple[list[Item], Rows]]:
         """Yield batches of items with their rows, in order and in bounded memory. Items read as None are dropped."""
-        threads, pending = cores(), deque[Future]()
-        before = cv2.getNumThreads()
-        cv2.setNumThreads(1)
-        pool = ThreadPoolExecutor(threads)
-        try:
-            with threadpool_limits(1, "blas"):
-                for start in range(0, len(items), self.batch):
-                    pending.append(pool.submit(self._compute, items[start : start + self.batch], read))
-                    if len(pending) > 2 * threads:
-                        yield pending.popleft().result()
-                while pending:
-                    yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-            cv2.setNumThreads(before)
+        plain = [block for block in self.blocks if block not in self.runners]
+        views = {(block.view, block.enhance, runner.size) for block, runner in self.runners.items()}
+        return in_batches(items, self.batch, partial(prepare, read=read, views=views, blocks=plain), self._finish)
 
-    def _compute(self, items: Sequence[Item], read: Callable[[Item], np.ndarray | None]) -> tuple[list[Item], Rows]:
-        inputs = {block: (block.view, block.enhance, runner.size) for block, runner in self.runners.items()}
-        stacks = {key: np.empty((len(items), key[2], key[2], 3), np.uint8) for key in set(inputs.values())}
-        measured: dict[Block, list[np.ndarray]] = {block: [] for block in self.blocks if block not in inputs}
-        kept: list[Item] = []
-        for item in items:
-            if (frame := read(item)) is not None:
-                picture = Picture(frame)
-                for (view, enhance, size), stack in stacks.items():
-                    resize(picture.view(view, enhance), size, stack[len(kept)])
-                for block, values in measured.items():
-                    values.append(_measure(block, picture))
-                kept.append(item)
+    def _finish(self, prepared: Prepared) -> tuple[list[Any], Rows]:
+        kept, stacks, measured = prepared
         rows = []
         for block in self.blocks if kept else ():
-            deep = block in inputs
+            runner = self.runners.get(block)
             rows.append(
-                self.runners[block].run(stacks[inputs[block]][: len(kept)]) if deep else np.stack(measured[block])
+                runner.run(stacks[block.view, block.enhance, runner.size]) if runner else np.stack(measured[block])
             )
             if not np.isfinite(rows[-1]).all():
                 raise InputError(
@@ -87,6 +62,24 @@ class Extractor:
 
 
 cached_extractor = lru_cache(maxsize=4)(Extractor)  # compiling a network takes seconds
+
+
+def prepare(
+    items: Sequence[Item], read: Callable[[Item], np.ndarray | None], views: set[View], blocks: Sequence[Block] = ()
+) -> Prepared:
+    """Decode each image once. Return the items that were read, a stack for each view, and each block's rows."""
+    stacks = {view: np.empty((len(items), view[2], view[2], 3), np.uint8) for view in views}
+    measured: dict[Block, Rows] = {block: [] for block in blocks}
+    kept: list[Item] = []
+    for item in items:
+        if (frame := read(item)) is not None:
+            picture = Picture(frame)
+            for (view, enhance, size), stack in stacks.items():
+                resize(picture.view(view, enhance), size, stack[len(kept)])
+            for block, values in measured.items():
+                values.append(_measure(block, picture))
+            kept.append(item)
+    return kept, {view: stack[: len(kept)] for view, stack in stacks.items()}, measured
 
 
 def _measure(block: Block, picture: Picture) -> np.ndarray:

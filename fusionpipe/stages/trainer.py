@@ -1,8 +1,8 @@
 """Train one network under one protocol, and save its weights, pictures and results."""
 
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,16 @@ import psutil
 import torch
 
 from fusionpipe.console import progress, say
+from fusionpipe.data.batches import in_batches
 from fusionpipe.data.dataset import Dataset
 from fusionpipe.data.decode import decode
-from fusionpipe.data.views import Picture, resize
 from fusionpipe.errors import InputError
 from fusionpipe.extractors.blocks import VIEW_REVISION
+from fusionpipe.extractors.extract import prepare
 from fusionpipe.files import digest, locked
 from fusionpipe.learn.evaluate import Outcome
 from fusionpipe.learn.folds import deal
 from fusionpipe.networks.build import Network, load
-from fusionpipe.networks.devices import cores
 from fusionpipe.networks.gradcam import grad_cam
 from fusionpipe.networks.schedule import Schedule
 from fusionpipe.networks.training import check_memory, predict, save_tensors, train
@@ -158,9 +158,6 @@ class Trainer:
         if (dataset.name, enhance) in self.decoded:
             return self.decoded[dataset.name, enhance]
 
-        def view(row: int) -> np.ndarray:
-            return Picture(decode(dataset.root / dataset.paths[row])).view(self.view, enhance)
-
         count, size = len(dataset.paths), self.build(2).size
         side = 32 if dataset.name == "cifar100" else size  # those are enlarged on the device
         shape = (count, side, side, 3)
@@ -168,9 +165,14 @@ class Trainer:
             array = np.empty(shape, np.uint8)
         else:
             array = np.memmap(tempfile.TemporaryFile(dir=dataset.cache), np.uint8, "w+", shape=shape)  # noqa: SIM115
-        with progress("Decoding", count) as advance, ThreadPoolExecutor(cores()) as pool:
-            for _ in pool.map(lambda row: resize(view(row), side, array[row]), range(count)):
-                advance(1)
+        view, files, done = (self.view, enhance, side), [dataset.root / path for path in dataset.paths], 0
+        with progress("Decoding", count) as advance:
+            for stack in in_batches(
+                files, 32, partial(prepare, read=decode, views={view}), lambda batch: batch[1][view]
+            ):
+                array[done : done + len(stack)] = stack
+                done += len(stack)
+                advance(len(stack))
         images = torch.from_numpy(array)
         if self.device.type == "cuda" and images.nbytes < torch.cuda.mem_get_info(self.device)[0] / 4:
             images = images.to(self.device)

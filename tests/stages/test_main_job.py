@@ -69,6 +69,17 @@ def test_only_changed_images_and_settings_are_extracted(smears, measured):
     assert fusionpipe.audit().set_index("path").label["train/lymphocyte/moved.jpg"] == "lymphocyte"
 
 
+def test_worker_processes_give_the_same_rows(smears, monkeypatch, measured):
+    options = {"dataset": smears, "features": "morphology"}
+    threads = fusionpipe.features(**options).store[0]
+    monkeypatch.setattr("fusionpipe.data.batches.MANY", 1)
+    monkeypatch.setattr("fusionpipe.data.batches.cpu_count", lambda: 2)
+    measured.clear()
+    processes = fusionpipe.features(**options, workspace="other").store[0]
+    assert not measured
+    np.testing.assert_array_equal(h5py.File(threads)["features"], h5py.File(processes)["features"])
+
+
 def test_changed_weights_are_never_stale(smears, checkpoint):
     options = {"dataset": smears, "features": "test_resnet@logits", "view": "frame"}
     first, second = (
