@@ -1,6 +1,7 @@
 """What a feature block is: its name, and every setting that decides its values."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,3 +98,11 @@ def make_block(
         view, enhance = trained["view"], trained["enhance"]
     size = trained.get("size", usual.size)
     return Block(name, view, enhance, weights, layer or usual.layer, size, turns or 1, precision)
+
+
+FINDER = make_block(CELL_FOUND, "cell", "none")
+
+
+def finder_for(blocks: Iterable[Block]) -> list[Block]:
+    """Return the block that says whether a cell was found, if any of these blocks looks for one."""
+    return [FINDER] if any(block.uses_cell for block in blocks) else []

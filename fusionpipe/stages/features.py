@@ -6,13 +6,11 @@ import numpy as np
 
 from fusionpipe.console import notice, some, table
 from fusionpipe.data.dataset import Dataset
-from fusionpipe.extractors.blocks import CELL_FOUND, make_block
+from fusionpipe.extractors.blocks import FINDER, finder_for
 from fusionpipe.options import Features
 from fusionpipe.stages.choices import choose_blocks, remember, resume
 from fusionpipe.stages.extraction import ensure_stores
 from fusionpipe.store.features import describe, read_features
-
-FINDER = make_block(CELL_FOUND, "cell", "none")
 
 
 def run(options: Features) -> list[dict[str, Any]]:
@@ -20,7 +18,7 @@ def run(options: Features) -> list[dict[str, Any]]:
     options, dataset, _ = resume(options, blocks=False)
     chosen = choose_blocks(options, dataset)
     blocks = chosen.extracted
-    finder = [FINDER] * any(block.uses_cell for block in blocks)
+    finder = finder_for(blocks)
     stores = ensure_stores(dataset, [*blocks, *finder], options.device, options.scheduler)
     if finder and (missed := without_cell(dataset)):
         notice(

@@ -13,7 +13,7 @@ from fusionpipe.data.archives import unpack
 from fusionpipe.data.decode import UnreadableImage, decode
 from fusionpipe.data.scan import walk
 from fusionpipe.errors import InputError, choose
-from fusionpipe.extractors.blocks import CELL_FOUND, Block, make_block
+from fusionpipe.extractors.blocks import Block, finder_for
 from fusionpipe.extractors.extract import Extractor
 from fusionpipe.files import KEPT, keep_foreign, write_csv
 from fusionpipe.learn.saving import load_model
@@ -35,7 +35,7 @@ def run(options: Predict) -> list[dict[str, Any]]:
         model, about = load_model(_model_path(options.model, workspace), Path(name))
         images = _find(options.images, Path(name) / "unpacked")
         blocks = [_block(described, Path(name) / "files") for described in about["blocks"]]
-        finder = [make_block(CELL_FOUND, "cell", "none")] * any(block.uses_cell for block in blocks)
+        finder = finder_for(blocks)
         device = pick_device(options.device) if any(block.weights for block in blocks) else "cpu"
         header, rows = ["path", "label", *(f"p_{name}" for name in model.classes), "flag"], []
         with progress("Predicting", len(images)) as advance:
