@@ -14,6 +14,10 @@ FLOATS = (np.float32, np.float64)
 class Classifier(ClassifierMixin, BaseEstimator):
     """Checks the input and encodes the classes. Fitted state is plain arrays, so that saved models stay readable."""
 
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
     def _start(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         X, y = validate_data(self, X, y, dtype=FLOATS, order="C")
         check_classification_targets(y)
@@ -33,10 +37,6 @@ class SoftmaxClassifier(Classifier):
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         return softmax(self._logits(self._checked(X)).astype(np.float64), axis=1)
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
 
 
 def class_weights(codes: np.ndarray, balance: bool) -> np.ndarray:

@@ -114,7 +114,3 @@ class KNN(Classifier):
             np.add.at(votes[part], (np.arange(len(nearest))[:, None], self.codes_[nearest]), 1)
         votes *= class_weights(self.codes_, self.balance)
         return votes / votes.sum(1, keepdims=True)
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]

@@ -6,12 +6,10 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
+from fusionpipe.learn.base import Classifier
 from fusionpipe.learn.folds import Split, inner_folds
 from fusionpipe.learn.ridge import chunks, fit_ridge, kernel
 
@@ -21,7 +19,7 @@ SMALL = 4000  # rows
 SAMPLE = 20_000  # rows are enough to fit a few parameters
 
 
-class StackedClassifier(ClassifierMixin, BaseEstimator):
+class StackedClassifier(Classifier):
     """Class-balanced late fusion of the blocks of a serial fusion.
 
     Each block gets a Gaussian kernel ridge model, whose penalty is tuned on inner grouped folds. The probabilities
@@ -39,12 +37,9 @@ class StackedClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> Self:
-        X, y = validate_data(self, X, y, dtype=np.float32)
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
+        X, labels = self._start(X, y)
+        X = X.astype(np.float32, copy=False)
         widths = [X.shape[1]] if self.widths is None else list(self.widths)
-        if len(self.classes_) < 2:
-            raise ValueError("y must have at least two classes; it has 1 class.")
         if sum(widths) != X.shape[1] or min(widths) < 1:
             raise ValueError(f"widths must be positive and add up to X's {X.shape[1]} columns; got {self.widths}.")
         if self.names is not None and len(self.names) != len(widths):
@@ -61,13 +56,8 @@ class StackedClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        check_is_fitted(self)
-        X = validate_data(self, X, dtype=np.float32, reset=False)
+        X = self._checked(X).astype(np.float32, copy=False)
         return np.concatenate([self._probabilities(X[rows]) for rows in chunks(np.arange(len(X)))])
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
 
     def _block(self, X: np.ndarray, index: int) -> np.ndarray:
         span = slice(*self.edges_[index : index + 2])
