@@ -15,12 +15,18 @@ SPLIT = re.compile(
 )
 RANGE = re.compile(r"\d+-\d+")
 CELL_NAME = re.compile(r"neutro|eosino|baso|lympho|monocyt|blast|myelo|platelet", re.IGNORECASE)
+UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 
 
 def class_key(name: str) -> str:
-    """Return what is left of a class's name without letter case, spacing, a plural, or the e of -phile."""
-    words = re.split(r"[\s_]+", unicodedata.normalize("NFC", name).casefold().strip())
+    """Return what is left of a class's name without case, spacing, a final period, a plural, or the e of -phile."""
+    words = re.split(r"[\s_]+", re.sub(r"(?<=\w)\.$", "", _as_seen(name).casefold()))
     return " ".join(re.sub(r"(?<=phil)es?$|(?<=\w{3}[^s])s$", "", word) for word in words)
+
+
+def _as_seen(name: str) -> str:
+    """Drop what a reader cannot see: outer spaces, and the control and zero-width characters of pasted text."""
+    return unicodedata.normalize("NFC", UNSEEN.sub("", name)).strip()
 
 
 def one_spelling(labels: Iterable[str]) -> dict[str, str]:
@@ -28,7 +34,7 @@ def one_spelling(labels: Iterable[str]) -> dict[str, str]:
     counts = Counter(labels)
     chosen: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        chosen.setdefault(class_key(label), unicodedata.normalize("NFC", label.strip()))
+        chosen.setdefault(class_key(label), _as_seen(label))
     return {label: chosen[class_key(label)] for label in counts}
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 from fusionpipe.data import archives
 from fusionpipe.data.dataset import open_dataset
 from fusionpipe.data.groups import find_groups, join
-from fusionpipe.data.layout import find_classes, find_splits
+from fusionpipe.data.layout import find_classes, find_splits, one_spelling
 from fusionpipe.errors import InputError
 from fusionpipe.options import Data
 
@@ -37,6 +37,23 @@ def test_two_possible_levels_need_cell_names_or_an_option():
     with pytest.raises(InputError, match="class_level=2"):
         find_classes(["l1/a", "l2/a", "l2/b"])
     assert find_classes(["l1/a", "l2/a", "l2/b"], 2)["l2/b"] == "b"
+
+
+def test_a_final_period_or_an_unseen_character_makes_no_new_class():
+    labels = [
+        "monocyte",
+        "monocyte",
+        "Monocytes.",
+        "mono\xadcyte",
+        "\u200bmonocyte\x01",
+        "\u200b",
+        "",
+        ".",
+        "1.5",
+        "15",
+    ]
+    spelling = one_spelling(labels)
+    assert [spelling[label] for label in labels] == [*["monocyte"] * 5, "", "", ".", "1.5", "15"]
 
 
 def test_only_the_first_test_split_is_kept():
