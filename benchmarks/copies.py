@@ -7,16 +7,14 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from pathlib import Path
 
 import cv2
-import joblib
 import numpy as np
 from PIL import Image, ImageEnhance
-from threadpoolctl import threadpool_limits
 
+from fusionpipe.data.batches import workers_for
 from fusionpipe.data.copies import find_copies
 from fusionpipe.data.copies.grouping import group_sketches
 from fusionpipe.data.copies.sketch import sketch
@@ -197,9 +195,9 @@ def search(_: Path) -> None:
             decoy = np.hstack([one[:, :18], other[:, 18:]])
             decoy = np.rint(127 * decoy / np.linalg.norm(decoy, axis=1, keepdims=True)).astype(np.int8)
             sketches.append(model._replace(digest=rng.bytes(32), descriptors=decoy))
-        with threadpool_limits(1), ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        with workers_for(count) as workers:
             wall, cpu = time.perf_counter(), time.process_time()
-            groups = group_sketches(sketches, pool, lambda done: None)
+            groups = group_sketches(sketches, workers, lambda done: None)
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         hits = np.count_nonzero(groups[:500] == groups[500:1000])
         print(

@@ -1,6 +1,7 @@
 import os
 import shlex
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from fusionpipe.data.synthetic import write_smears
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+CONVERTED = tempfile.TemporaryDirectory()  # so that tests leave no networks in the user's cache
+os.environ["HF_ASSETS_CACHE"] = CONVERTED.name
 
 
 @pytest.fixture(scope="session")

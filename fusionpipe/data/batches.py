@@ -1,12 +1,14 @@
-"""Work through images in batches, in order and in bounded memory."""
+"""Work through images in batches on every core, in order and in bounded memory."""
 
+import multiprocessing
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from typing import Any, TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import psutil
@@ -14,41 +16,54 @@ from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
-Item = TypeVar("Item")
-Prepared = TypeVar("Prepared")
 MANY = 2000  # images that repay the start of worker processes
+Step = Callable[[Any], Any]
 
 
-def in_batches(
-    items: Sequence[Item], size: int, prepare: Callable[[Sequence[Item]], Prepared], finish: Callable[[Prepared], Any]
-) -> Iterator[Any]:
-    """Yield `finish(prepare(batch))`, with a thread a core.
+@dataclass
+class Workers:
+    threads: Executor
+    processes: Executor | None
+    count: int
 
-    Preparing an image is many small calls that hold the GIL, so for many images it runs in worker processes.
-    `finish` stays in this process, where the networks are.
-    """
-    cores, pending = cpu_count(), deque[Future]()
+    def in_batches(self, items: Sequence[Any], size: int, prepare: Step, finish: Step | None = None) -> Iterator[Any]:
+        """Yield `finish(prepare(batch))`. `prepare` may run in another process; `finish` runs in this one."""
+
+        def work(batch: Sequence[Any]) -> Any:
+            prepared = self.processes.submit(prepare, batch).result() if self.processes else prepare(batch)
+            return finish(prepared) if finish else prepared
+
+        pending = deque[Future]()
+        for start in range(0, len(items), size):
+            pending.append(self.threads.submit(work, items[start : start + size]))
+            if len(pending) > 2 * self.count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@contextmanager
+def workers_for(images: int) -> Iterator[Workers]:
+    """Start a thread a core. An image takes many small calls that hold the GIL, so many images get processes too."""
+    cores, processes = cpu_count(), None
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, "blas"))
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         cv2.setNumThreads(1)
-        workers = None
-        if len(items) >= MANY and cores > 1:
+        if images >= MANY and cores > 1 and not multiprocessing.current_process().daemon:  # those may have no children
             single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-            workers = stack.enter_context(
-                ProcessPoolExecutor(cores, initializer=_start, initargs=(os.getpid(),), env=single)
+            count = min(cores, 8 * images // MANY)
+            processes = stack.enter_context(
+                ProcessPoolExecutor(count, initializer=_start, initargs=(os.getpid(),), env=single)
             )
         stack.callback((threads := ThreadPoolExecutor(cores)).shutdown, cancel_futures=True)
+        yield Workers(threads, processes, cores)
 
-        def work(batch: Sequence[Item]) -> Any:
-            return finish(workers.submit(prepare, batch).result() if workers else prepare(batch))
 
-        for start in range(0, len(items), size):
-            pending.append(threads.submit(work, items[start : start + size]))
-            if len(pending) > 2 * cores:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+def in_batches(items: Sequence[Any], size: int, prepare: Step, finish: Step | None = None) -> Iterator[Any]:
+    """Run `Workers.in_batches` on workers of its own."""
+    with workers_for(len(items)) as workers:
+        yield from workers.in_batches(items, size, prepare, finish)
 
 
 def _start(parent: int) -> None:

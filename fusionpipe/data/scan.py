@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from fusionpipe.console import progress
@@ -63,25 +63,27 @@ def inspect(root: Path, paths: list[str], cache: Path) -> tuple[dict[str, str], 
             hashes[path] = known[path][3]
     fresh = [path for path in stamps if path not in hashes]
     if fresh:
-        from fusionpipe.data.decode import UnreadableImage, decode
+        from fusionpipe.data.batches import in_batches
 
-        def check(batch: list[str]) -> int:
-            for path in batch:
-                try:
-                    data = (root / path).read_bytes()
-                    decode(data)
-                    hashes[path] = content_hash(data)
-                except (OSError, UnreadableImage) as error:
-                    faults[path] = str(error)
-            return len(batch)
-
-        with (
-            progress("Checking images", len(fresh)) as advance,
-            ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool,
-        ):
-            for count in pool.map(check, [fresh[start : start + 64] for start in range(0, len(fresh), 64)]):
-                advance(count)
+        with progress("Checking images", len(fresh)) as advance:
+            for good, bad in in_batches(fresh, 128, partial(_check, root)):
+                hashes |= good
+                faults |= bad
+                advance(len(good) + len(bad))
         if any(path in hashes for path in fresh):
             settled = [path for path in hashes if stamps[path][2] < started - SETTLED_NS]
             write_json(cache, {path: [*stamps[path], hashes[path]] for path in settled})
     return {path: hashes[path] for path in paths if path in hashes}, dict(sorted(faults.items()))
+
+
+def _check(root: Path, paths: list[str]) -> tuple[dict[str, str], dict[str, str]]:
+    from fusionpipe.data.decode import UnreadableImage, decode
+
+    hashes, faults = {}, {}
+    for path in paths:
+        try:
+            decode(data := (root / path).read_bytes())
+            hashes[path] = content_hash(data)
+        except (OSError, UnreadableImage) as error:
+            faults[path] = str(error)
+    return hashes, faults

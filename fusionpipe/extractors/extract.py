@@ -7,15 +7,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fusionpipe.console import notice
 from fusionpipe.data.batches import in_batches
 from fusionpipe.data.views import Picture, resize
 from fusionpipe.errors import InputError
 from fusionpipe.extractors.blocks import CELL_FOUND, Block
+from fusionpipe.networks.inference import BATCH, open_network
 
 Item = TypeVar("Item")
 Rows = list[np.ndarray]  # a matrix for each block
 View = tuple[str, str, int]  # a view, an enhancement and a side
-Prepared = tuple[list[Any], dict[View, np.ndarray], dict[Block, Rows]]
+Read = Callable[[Any], np.ndarray | str]  # gives an item's image, or the notice that says why it is left out
+Prepared = tuple[list[Any], dict[View, np.ndarray], dict[Block, Rows], list[str]]
 
 
 def columns(block: Block, width: int) -> list[str]:
@@ -27,27 +30,23 @@ def columns(block: Block, width: int) -> list[str]:
 class Extractor:
     def __init__(self, blocks: Sequence[Block], device: str = "cpu") -> None:
         self.blocks = list(blocks)
-        self.batch = 16
-        self.runners = {}
-        for block in blocks:
-            if block.weights:
-                from fusionpipe.networks.inference import GPU_BATCH, open_network
+        self.runners = {
+            block: open_network(block.weights, block.layer, block.size, block.turns, device, block.precision)
+            for block in blocks
+            if block.weights
+        }
+        self.batch = max((runner.batch for runner in self.runners.values()), default=BATCH)
 
-                self.runners[block] = open_network(
-                    block.weights, block.layer, block.size, block.turns, device, block.precision
-                )
-                self.batch = 16 if device == "cpu" else GPU_BATCH
-
-    def stream(
-        self, items: Sequence[Item], read: Callable[[Item], np.ndarray | None]
-    ) -> Iterator[tuple[list[Item], Rows]]:
-        """Yield batches of items with their rows, in order and in bounded memory. Items read as None are dropped."""
+    def stream(self, items: Sequence[Item], read: Read) -> Iterator[tuple[list[Item], Rows]]:
+        """Yield batches of items with their rows, in order and in bounded memory."""
         plain = [block for block in self.blocks if block not in self.runners]
         views = {(block.view, block.enhance, runner.size) for block, runner in self.runners.items()}
         return in_batches(items, self.batch, partial(prepare, read=read, views=views, blocks=plain), self._finish)
 
     def _finish(self, prepared: Prepared) -> tuple[list[Any], Rows]:
-        kept, stacks, measured = prepared
+        kept, stacks, measured, notices = prepared
+        for message in notices:  # here, because a notebook does not show what a worker process prints
+            notice(message)
         rows = []
         for block in self.blocks if kept else ():
             runner = self.runners.get(block)
@@ -64,22 +63,23 @@ class Extractor:
 cached_extractor = lru_cache(maxsize=4)(Extractor)  # compiling a network takes seconds
 
 
-def prepare(
-    items: Sequence[Item], read: Callable[[Item], np.ndarray | None], views: set[View], blocks: Sequence[Block] = ()
-) -> Prepared:
-    """Decode each image once. Return the items that were read, a stack for each view, and each block's rows."""
+def prepare(items: Sequence[Item], read: Read, views: set[View], blocks: Sequence[Block] = ()) -> Prepared:
+    """Decode each image once. Return the items that were read, a stack a view, each block's rows, and notices."""
     stacks = {view: np.empty((len(items), view[2], view[2], 3), np.uint8) for view in views}
     measured: dict[Block, Rows] = {block: [] for block in blocks}
     kept: list[Item] = []
+    notices = []
     for item in items:
-        if (frame := read(item)) is not None:
+        if isinstance(frame := read(item), str):
+            notices.append(frame)
+        else:
             picture = Picture(frame)
             for (view, enhance, size), stack in stacks.items():
                 resize(picture.view(view, enhance), size, stack[len(kept)])
             for block, values in measured.items():
                 values.append(_measure(block, picture))
             kept.append(item)
-    return kept, {view: stack[: len(kept)] for view, stack in stacks.items()}, measured
+    return kept, {view: stack[: len(kept)] for view, stack in stacks.items()}, measured, notices
 
 
 def _measure(block: Block, picture: Picture) -> np.ndarray:

@@ -104,6 +104,10 @@ def load(weights: Weights, size: int | None = None, classes: int | None = None, 
     return network
 
 
+def load_layer(weights: Weights, layer: str, size: int | None) -> Layer:
+    return Layer(load(weights, size, need_head=layer == "logits"), layer).eval().requires_grad_(False)
+
+
 def _architecture(name: str, classes: int, size: int | None) -> tuple[nn.Module, int]:
     if not entry(name).timm:
         assert size is not None

@@ -12,12 +12,6 @@ from fusionpipe.networks.catalogue import entry
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
 
-def cores() -> int:
-    from joblib import cpu_count  # respects container limits
-
-    return int(cpu_count())
-
-
 @cache
 def pick_device(device: str = "auto") -> str:
     """Return CUDA, else Apple's MPS, else the CPU; or check the one that was asked for."""

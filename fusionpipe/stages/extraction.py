@@ -18,7 +18,7 @@ from fusionpipe.errors import InputError
 from fusionpipe.extractors.blocks import CELL_FOUND, Block
 from fusionpipe.files import locked
 from fusionpipe.networks.catalogue import entry
-from fusionpipe.networks.devices import arithmetic, cores, pick_device
+from fusionpipe.networks.devices import arithmetic, pick_device
 from fusionpipe.stages.cluster import spread
 from fusionpipe.store.features import Shelf, intact
 
@@ -85,10 +85,12 @@ def _hardware(blocks: Sequence[Block], device: str) -> tuple[str, list[str]]:
 
 def _estimate(counts: dict[Block, int], device: str) -> None:
     """Give a rough time from typical costs; the progress bars then give the measured one."""
+    from joblib import cpu_count
+
     seconds = 0.0
     for block, count in counts.items():
         cost = entry(block.weights.network).milliseconds * block.turns if block.weights else 1.5
-        seconds += count * cost / 1000 / (cores() if device == "cpu" or not block.weights else 100)
+        seconds += count * cost / 1000 / (cpu_count() if device == "cpu" or not block.weights else 100)
     if any(counts.values()):
         say(f"Extracting features of {max(counts.values()):,} images on {device}: roughly {duration(seconds)}")
 

@@ -108,9 +108,8 @@ def _find(given: PathLike | Sequence[PathLike], scratch: Path) -> list[Image]:
     return images
 
 
-def _read(image: Image) -> np.ndarray | None:
+def _read(image: Image) -> np.ndarray | str:
     try:
         return decode(image[1])
     except UnreadableImage as error:
-        notice(f"{image[0]} is unreadable and left out: {error}")
-        return None
+        return f"{image[0]} is unreadable and left out: {error}"

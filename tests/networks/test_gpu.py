@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from fusionpipe.data.synthetic import smear
-from fusionpipe.networks import inference
 from fusionpipe.networks.build import Layer, Network
-from fusionpipe.networks.inference import Runner, TorchForward
+from fusionpipe.networks.inference import Runner
+from fusionpipe.networks.on_gpu import GPU_BATCH, TorchForward
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_a_really_full_gpu_gives_smaller_batches(batch):
         assert forward(batch).shape == (5, 4096)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert forward.batch < inference.GPU_BATCH
+    assert forward.batch < GPU_BATCH
 
 
 def test_batches_shrink_until_they_fit(batch):

@@ -69,15 +69,24 @@ def test_only_changed_images_and_settings_are_extracted(smears, measured):
     assert fusionpipe.audit().set_index("path").label["train/lymphocyte/moved.jpg"] == "lymphocyte"
 
 
-def test_worker_processes_give_the_same_rows(smears, monkeypatch, measured):
+def test_worker_processes_give_the_same_rows_groups_and_notices(smears, monkeypatch, measured, capsys):
     options = {"dataset": smears, "features": "morphology"}
-    threads = fusionpipe.features(**options).store[0]
+    first = sorted(smears.glob("train/monocyte/*"))[0]
+    cv2.imwrite(str(smears / "test/monocyte/copy.png"), cv2.imread(str(first))[::-1])
+    (smears / "train/monocyte/cut.jpg").write_bytes(first.read_bytes()[:2000])
+    threads, audit, model = fusionpipe.features(**options).store[0], fusionpipe.audit(), fusionpipe.fit(clf="lda")
+    assert (len(audit), audit.group.nunique()) == (61, 60)
+    labels = fusionpipe.predict(model=model, images=smears)
     monkeypatch.setattr("fusionpipe.data.batches.MANY", 1)
     monkeypatch.setattr("fusionpipe.data.batches.cpu_count", lambda: 2)
     measured.clear()
     processes = fusionpipe.features(**options, workspace="other").store[0]
     assert not measured
     np.testing.assert_array_equal(h5py.File(threads)["features"], h5py.File(processes)["features"])
+    assert fusionpipe.audit(workspace="other").equals(audit)
+    capsys.readouterr()
+    assert fusionpipe.predict(model=model, images=smears).equals(labels)
+    assert "cut.jpg is unreadable" in capsys.readouterr().err
 
 
 def test_changed_weights_are_never_stale(smears, checkpoint):

@@ -1,0 +1,87 @@
+"""Run a network on a CPU through OpenVINO. Converted networks are kept, so that later runs need no torch."""
+
+import os
+import tempfile
+import threading
+import warnings
+import zipfile
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub import constants
+from joblib import cpu_count
+
+from fusionpipe.files import atomic, digest, file_digest
+from fusionpipe.networks.catalogue import entry
+from fusionpipe.networks.devices import openvino
+from fusionpipe.networks.weights import Weights
+
+KEPT_BYTES = 2e9
+MEMBERS = "graph.xml", "graph.bin"
+
+
+class OpenVinoForward:
+    """One stream a core, each fed by one of the calling threads."""
+
+    def __init__(self, weights: Weights, layer: str, size: int | None, number: str) -> None:
+        graph, cores = _converted(weights, layer, size), cpu_count()
+        self.batch, self.size = list(graph.input().shape)[:2]
+        settings = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
+        self.compiled = openvino().Core().compile_model(graph, "CPU", {**settings, "INFERENCE_PRECISION_HINT": number})
+        self.local = threading.local()
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        if not hasattr(self.local, "request"):
+            self.local.request = self.compiled.create_infer_request()
+        padded = images[np.arange(len(images) + -len(images) % self.batch) % len(images)]
+        parts = np.split(padded, len(padded) // self.batch)
+        return np.concatenate([self.local.request.infer(part, share_inputs=True)[0] for part in parts])[: len(images)]
+
+
+def _converted(weights: Weights, layer: str, size: int | None) -> Any:
+    """Return the graph. Its key hashes the weights anew, because a shared model file only claims their digest."""
+    sources = [file_digest(file) for file in (weights.path, *sorted(Path(__file__).parent.glob("*.py")))]
+    libraries = [version(name) for name in ("openvino", "timm", "torch", "torchvision")]
+    key = digest([weights.network, layer, size, weights.training.get("size"), sources, libraries], 32)
+    path = Path(constants.HF_ASSETS_CACHE, "fusionpipe", f"{key}.zip").expanduser()
+    with suppress(OSError, zipfile.BadZipFile, KeyError):
+        return _read(path)
+    graph = _convert(weights, layer, size)
+    with suppress(OSError, RuntimeError):  # a full or read-only disk costs only time
+        _keep(graph, path)
+        return _read(path)  # a graph that was read back rounds a little differently, and every run should agree
+    return graph
+
+
+def _read(path: Path) -> Any:
+    os.utime(path)
+    with zipfile.ZipFile(path) as archive:  # which checks each member's CRC
+        return openvino().Core().read_model(*(archive.read(name) for name in MEMBERS))
+
+
+def _convert(weights: Weights, layer: str, size: int | None) -> Any:
+    import torch
+
+    from fusionpipe.networks.build import load_layer
+
+    model = load_layer(weights, layer, size)
+    # Single images stay in the cache; wide FC layers are bound by memory, and need a batch to share their reads.
+    shape = (8 if entry(weights.network).layer == "fc2" else 1, model.network.size, model.network.size, 3)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        traced = torch.jit.trace(model, torch.zeros(shape, dtype=torch.uint8), check_trace=False)
+        return openvino().convert_model(traced, example_input=torch.zeros(shape, dtype=torch.uint8), input=[shape])
+
+
+def _keep(graph: Any, path: Path) -> None:
+    """Save the graph, and drop those least lately used beyond `KEPT_BYTES`."""
+    with atomic(path) as temporary, tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(temporary, "w") as archive:
+        openvino().save_model(graph, Path(folder, MEMBERS[0]), compress_to_fp16=False)
+        for name in MEMBERS:
+            archive.write(Path(folder, name), name)
+    total = 0
+    for file in sorted(path.parent.iterdir(), key=lambda file: -file.stat().st_mtime_ns):
+        if (total := total + file.stat().st_size) > KEPT_BYTES:
+            file.unlink()
