@@ -2,6 +2,8 @@
 
 import pickle
 import sys
+from contextlib import nullcontext
+from typing import Any
 
 import timm
 import torch
@@ -72,6 +74,15 @@ class Layer(nn.Module):
         return logits if self.layer == "logits" else self.taken.pop().flatten(1)
 
 
+class _Zeros(torch.overrides.TorchFunctionMode):
+    """Start weights at zero: drawing random ones only to overwrite them takes most of the time to load a network."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.Tensor.normal_, torch.Tensor.uniform_, nn.init.normal_, nn.init.kaiming_uniform_):
+            return nn.init.zeros_(args[0] if args else kwargs["tensor"])
+        return func(*args, **kwargs or {})
+
+
 def load(weights: Weights, size: int | None = None, classes: int | None = None, need_head: bool = False) -> Network:
     """Build the network and load every one of its weights. With `classes`, its head is new, for fine-tuning."""
     name = weights.network
@@ -94,7 +105,8 @@ def load(weights: Weights, size: int | None = None, classes: int | None = None, 
             if need_head:
                 raise InputError(f"{weights.path} has no classification head, so {name} has no logits. Use @pool.")
             state = {key: value for key, value in state.items() if key not in head}
-        network = Network(name, classes or len(state.get(head[0], "..")), size)
+        with nullcontext() if classes else _Zeros():
+            network = Network(name, classes or len(state.get(head[0], "..")), size)
         missing, extra = network.body.load_state_dict(state, strict=False)
         wrong = [key for key in missing if key not in head] + extra
     except (RuntimeError, KeyError) as error:
