@@ -1,8 +1,7 @@
 """Work through images in batches on every core, in order and in bounded memory."""
 
 import multiprocessing
-import os
-import threading
+import operator
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -11,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import cv2
-import psutil
 from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
+
+from fusionpipe.data.processes import processes
 
 MANY = 2000  # images that repay the start of worker processes
 Step = Callable[[Any], Any]
@@ -23,14 +22,14 @@ Step = Callable[[Any], Any]
 @dataclass
 class Workers:
     threads: Executor
-    processes: Executor | None
     count: int
+    run: Callable[[Step, Any], Any]  # calls a step, in this process or another
 
     def in_batches(self, items: Sequence[Any], size: int, prepare: Step, finish: Step | None = None) -> Iterator[Any]:
         """Yield `finish(prepare(batch))`. `prepare` may run in another process; `finish` runs in this one."""
 
         def work(batch: Sequence[Any]) -> Any:
-            prepared = self.processes.submit(prepare, batch).result() if self.processes else prepare(batch)
+            prepared = self.run(prepare, batch)
             return finish(prepared) if finish else prepared
 
         pending = deque[Future]()
@@ -45,31 +44,19 @@ class Workers:
 @contextmanager
 def workers_for(images: int) -> Iterator[Workers]:
     """Start a thread a core. An image takes many small calls that hold the GIL, so many images get processes too."""
-    cores, processes = cpu_count(), None
+    cores = cpu_count()
+    run: Callable[[Step, Any], Any] = operator.call
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, "blas"))
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         cv2.setNumThreads(1)
         if images >= MANY and cores > 1 and not multiprocessing.current_process().daemon:  # those may have no children
-            single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-            count = min(cores, 8 * images // MANY)
-            processes = stack.enter_context(
-                ProcessPoolExecutor(count, initializer=_start, initargs=(os.getpid(),), env=single)
-            )
+            run = stack.enter_context(processes(min(cores, 8 * images // MANY)))
         stack.callback((threads := ThreadPoolExecutor(cores)).shutdown, cancel_futures=True)
-        yield Workers(threads, processes, cores)
+        yield Workers(threads, cores, run)
 
 
 def in_batches(items: Sequence[Any], size: int, prepare: Step, finish: Step | None = None) -> Iterator[Any]:
     """Run `Workers.in_batches` on workers of its own."""
     with workers_for(len(items)) as workers:
         yield from workers.in_batches(items, size, prepare, finish)
-
-
-def _start(parent: int) -> None:
-    def end_with_parent() -> None:
-        psutil.Process(parent).wait()
-        os._exit(1)
-
-    cv2.setNumThreads(1)
-    threading.Thread(target=end_with_parent, daemon=True).start()
