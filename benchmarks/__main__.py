@@ -8,7 +8,7 @@ from pathlib import Path
 
 from joblib import cpu_count
 
-USUAL = ["startup", "handcrafted", "deep", "svm", "aco", "sweep", "training"]
+USUAL = ["startup", "handcrafted", "deep", "svm", "aco", "sweep", "training", "host"]
 ON_REQUEST = ["gpu", "scale", "accuracy", "honesty"]
 
 if __name__ == "__main__":

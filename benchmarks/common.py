@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -31,19 +32,26 @@ def report(name, **figures):
 
 
 def command(stage, **options):
-    """Run the command line. Return its seconds and its peak memory in GB."""
+    """Run the command line. Return its seconds and its peak memory in GB, that of its worker processes included."""
     words = [sys.executable, "-m", "fusionpipe", stage, *(f"--{key}={value}" for key, value in options.items())]
-    with tempfile.TemporaryFile("w+") as log:
-        started, peak = time.perf_counter(), 0
-        process = psutil.Popen(words, stdout=log, stderr=log)
-        while process.poll() is None:
+    sizes = [0]
+
+    def watch():
+        while process.returncode is None:
             with contextlib.suppress(psutil.Error):
-                peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
+                sizes.append(sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
+            time.sleep(0.2)
+
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = psutil.Popen(words, stdout=log, stderr=log)
+        threading.Thread(target=watch, daemon=True).start()
+        process.communicate()
+        seconds = time.perf_counter() - started
         log.seek(0)
         if process.returncode:
             raise subprocess.SubprocessError(log.read())
-    return time.perf_counter() - started, peak / 1e9
+    return seconds, max(sizes) / 1e9
 
 
 def bccd_images(count=None):

@@ -4,6 +4,7 @@ The weights are random and passed as local files: only the time is measured.
 """
 
 import tempfile
+from pathlib import Path
 
 import timm
 import torch
@@ -18,12 +19,21 @@ from fusionpipe.networks.catalogue import entry
 NAMES = "resnet50", "efficientnet_b0", "vgg19", "resnet101", "mobilenet"
 
 
+def random_networks(folder):
+    """Write the networks' weights. Return their files, and the options that extract them."""
+    files = {name: Path(folder, f"{name}.safetensors") for name in NAMES}
+    for name, file in files.items():
+        save_file(timm.create_model(entry(name).timm).state_dict(), file)
+    weights = [f"{name}={file}" for name, file in files.items()]
+    return files, {"features": ",".join(NAMES), "view": "frame", "enhance": "clahe", "weights": ",".join(weights)}
+
+
 def main(workspace):
     paths, plain, bare = bccd_images(), 0, 0
     with tempfile.TemporaryDirectory() as weights:
+        options = random_networks(weights)[1]
         for name in NAMES:
             model = timm.create_model(entry(name).timm).eval()
-            save_file(model.state_dict(), f"{weights}/{name}.safetensors")
             loops.extract(model.cuda(), paths[:128], "cuda", 0, 128)
             plain += timed(loops.extract, model, paths, "cuda", 14, 128)[0]
             model = model.half().to(memory_format=torch.channels_last)
@@ -31,8 +41,6 @@ def main(workspace):
             with torch.no_grad():
                 model(batch).cpu()
                 bare += timed(lambda: [model(batch) for _ in range(10)][-1].cpu())[0] / 2560  # noqa: B023
-        options = {"features": ",".join(NAMES), "view": "frame", "enhance": "clahe"}
-        options["weights"] = ",".join(f"{name}={weights}/{name}.safetensors" for name in NAMES)
         with linked(paths) as (folder, dataset):
             cli = command("features", dataset=dataset, workspace=folder / "a", **options)[0]
             api = timed(fusionpipe.features, dataset=dataset, workspace=folder / "b", **options)[0]

@@ -1,10 +1,10 @@
-"""Time and peak memory at ten times BCCD's size. The extra images are BCCD's own, turned and re-encoded."""
+"""Time and peak memory on BCCD and on ten turned, re-encoded copies of it. It needs a new workspace."""
 
 import cv2
 import numpy as np
 from joblib import Parallel, delayed
 
-from benchmarks.common import bccd_images, command, report
+from benchmarks.common import BCCD, bccd_images, command, report
 
 
 def tenfold(workspace):
@@ -27,20 +27,16 @@ def tenfold(workspace):
 
 
 def main(workspace):
-    dataset = tenfold(workspace)
-    data, split = {"dataset": dataset, "workspace": workspace}, {"protocol": "test", "features": "morphology,dinov2"}
-    for name, stage, options in (
-        ("features", "features", data),
-        ("audit", "audit", data),
-        ("classify, the default recipe", "classify", data | {"protocol": "grouped-cv"}),
-        ("fit", "fit", data),
-        (
-            "predict",
-            "predict",
-            {"workspace": workspace, "images": dataset, "model": workspace / "models/bccd-tenfold.fusionpipe"},
-        ),
-        ("approximate-cubic, one split", "classify", data | split | {"clf": "approximate-cubic"}),
-        ("exact cubic-svm in 3 GB, one split", "classify", data | split | {"clf": "cubic-svm"}),
-    ):
-        seconds, peak = command(stage, **options)
-        report(f"124,440 images, {name}", seconds=seconds, GB=peak)
+    for name, dataset in ("bccd-once", BCCD), ("bccd-tenfold", tenfold(workspace)):
+        data, model = {"dataset": dataset, "name": name}, workspace / "models" / f"{name}.fusionpipe"
+        for title, stage, options in (
+            ("features", "features", data | {"features": "morphology,dinov2"}),
+            ("audit", "audit", data),
+            ("classify", "classify", data),
+            ("approximate-cubic", "classify", data | {"protocol": "test", "clf": "approximate-cubic"}),
+            ("cubic-svm", "classify", data | {"protocol": "test", "clf": "cubic-svm"}),
+            ("fit", "fit", data),
+            ("predict", "predict", {"images": dataset, "model": model}),
+        ):
+            seconds, peak = command(stage, workspace=workspace, **options)
+            report(f"{name}, {title}", seconds=seconds, GB=peak)
