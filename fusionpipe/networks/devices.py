@@ -5,6 +5,7 @@ import shutil
 import sys
 from functools import cache
 from types import ModuleType
+from typing import Any
 
 from fusionpipe.errors import InputError, choose
 from fusionpipe.networks.catalogue import entry
@@ -38,6 +39,16 @@ def openvino() -> ModuleType:
     return openvino
 
 
+@cache
+def core() -> Any:
+    """Return the one OpenVINO core.
+
+    Each core swaps in a signal stack of its own. Two that are freed out of order leave a freed one in place, and the
+    next signal, such as Ctrl-C, then crashes the process.
+    """
+    return openvino().Core()
+
+
 def arithmetic(network: str, device: str, precision: str) -> str:
     """Return the number format that a network runs in: f32, bf16 or f16."""
     if precision == "fp32" or (device == "cpu" and not entry(network).bf16):
@@ -49,4 +60,4 @@ def arithmetic(network: str, device: str, precision: str) -> str:
 
 @cache
 def cpu_has_bf16() -> bool:
-    return "BF16" in openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")

@@ -16,7 +16,7 @@ from joblib import cpu_count
 
 from fusionpipe.files import atomic, digest, file_digest
 from fusionpipe.networks.catalogue import entry
-from fusionpipe.networks.devices import openvino
+from fusionpipe.networks.devices import core, openvino
 from fusionpipe.networks.weights import Weights
 
 KEPT_BYTES = 2e9
@@ -30,7 +30,7 @@ class OpenVinoForward:
         graph, cores = _converted(weights, layer, size), cpu_count()
         self.batch, self.size = list(graph.input().shape)[:2]
         settings = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
-        self.compiled = openvino().Core().compile_model(graph, "CPU", {**settings, "INFERENCE_PRECISION_HINT": number})
+        self.compiled = core().compile_model(graph, "CPU", {**settings, "INFERENCE_PRECISION_HINT": number})
         self.local = threading.local()
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ def _converted(weights: Weights, layer: str, size: int | None) -> Any:
 def _read(path: Path) -> Any:
     os.utime(path)
     with zipfile.ZipFile(path) as archive:  # which checks each member's CRC
-        return openvino().Core().read_model(*(archive.read(name) for name in MEMBERS))
+        return core().read_model(*(archive.read(name) for name in MEMBERS))
 
 
 def _convert(weights: Weights, layer: str, size: int | None) -> Any:

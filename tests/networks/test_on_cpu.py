@@ -54,3 +54,16 @@ def test_other_weights_that_claim_one_digest_are_kept_apart_and_the_cache_is_bou
     assert not np.allclose(open_network(replace(weights, path=checkpoint(seed=1)), "logits")(IMAGES), first)
     (new,) = kept.iterdir()
     assert new != old
+
+
+def test_an_interrupt_after_two_networks_are_freed_is_no_crash(checkpoint, tmp_path):
+    code = f"""if True:
+        import pathlib, signal
+        from fusionpipe.networks.inference import find_weights, open_network
+        weights = find_weights("test_resnet", pathlib.Path("{checkpoint().name}"))
+        first, second = open_network(weights, "logits"), open_network(weights, "logits")
+        del first, second
+        signal.raise_signal(signal.SIGINT)"""
+    assert (
+        b"KeyboardInterrupt" in subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=tmp_path).stderr
+    )
