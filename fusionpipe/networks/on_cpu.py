@@ -5,7 +5,9 @@ import tempfile
 import threading
 import warnings
 import zipfile
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -24,7 +26,7 @@ MEMBERS = "graph.xml", "graph.bin"
 
 
 class OpenVinoForward:
-    """One stream a core, each fed by one of the calling threads."""
+    """One stream a core. All networks share one queue, so that the cores work on the same weights together."""
 
     def __init__(self, weights: Weights, layer: str, size: int | None, number: str) -> None:
         graph, cores = _converted(weights, layer, size), cpu_count()
@@ -34,11 +36,19 @@ class OpenVinoForward:
         self.local = threading.local()
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        if not hasattr(self.local, "request"):
-            self.local.request = self.compiled.create_infer_request()
         padded = images[np.arange(len(images) + -len(images) % self.batch) % len(images)]
         parts = np.split(padded, len(padded) // self.batch)
-        return np.concatenate([self.local.request.infer(part, share_inputs=True)[0] for part in parts])[: len(images)]
+        return np.concatenate(list(_threads(os.getpid()).map(self._infer, parts)))[: len(images)]
+
+    def _infer(self, part: np.ndarray) -> np.ndarray:
+        if not hasattr(self.local, "request"):
+            self.local.request = self.compiled.create_infer_request()
+        return self.local.request.infer(part, share_inputs=True)[0]
+
+
+@cache
+def _threads(process: int) -> Executor:
+    return ThreadPoolExecutor(cpu_count())  # by process, because a fork inherits no threads
 
 
 def _converted(weights: Weights, layer: str, size: int | None) -> Any:
