@@ -26,7 +26,7 @@ def expected_seconds(labels: np.ndarray, width: int) -> tuple[float, float]:
     rate = 1024**3 / min(repeat(lambda: left @ right, number=1, repeat=3))
     sizes = np.unique(labels, return_counts=True)[1]
     products = sum(float(first + second) ** 2 for first, second in combinations(sizes, 2)) * (width + 100)
-    return 0.3 * products / rate, 3 * products / rate  # how often rows return to the working set depends on the data
+    return 0.2 * products / rate, 3 * products / rate  # how often rows return to the working set depends on the data
 
 
 class KernelSVC(Classifier):

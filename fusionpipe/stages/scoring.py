@@ -215,7 +215,7 @@ def _warn_if_slow(trial: Trial, batch: list[Experiment], memory: float) -> None:
         notice(
             f"The Gram matrix of {len(train):,} images does not fit in memory={memory:g} GB, so the exact SVM "
             f"works in pieces: expect {duration(low)} to {duration(high)}. "
-            "clf=approximate-cubic is a faster approximation."
+            "clf=approximate-cubic approximates it, in time proportional to the images."
         )
 
 
