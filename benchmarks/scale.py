@@ -6,6 +6,8 @@ from joblib import Parallel, delayed
 
 from benchmarks.common import BCCD, bccd_images, command, report
 
+HARD = {"protocol": "test", "features": "dinov2:20", "selector": "random"}  # many rows become support vectors
+
 
 def tenfold(workspace):
     folder = workspace / "data" / "bccd-tenfold"
@@ -35,6 +37,8 @@ def main(workspace):
             ("classify", "classify", data),
             ("approximate-cubic", "classify", data | {"protocol": "test", "clf": "approximate-cubic"}),
             ("cubic-svm", "classify", data | {"protocol": "test", "clf": "cubic-svm"}),
+            ("cubic-svm, overlapping classes", "classify", data | HARD | {"clf": "cubic-svm"}),
+            ("approximate-cubic, overlapping classes", "classify", data | HARD | {"clf": "approximate-cubic"}),
             ("fit", "fit", data),
             ("predict", "predict", {"images": dataset, "model": model}),
         ):
