@@ -37,10 +37,15 @@ def pairs(*labels: Sequence) -> int:
     return sum(n * (n - 1) // 2 for n in Counter(zip(*labels, strict=True)).values())
 
 
+def clocks() -> np.ndarray:
+    """Return wall seconds, and the CPU seconds of this process and its finished workers."""
+    return np.array([time.perf_counter(), sum(os.times()[:4])])
+
+
 def score(title: str, paths: list[Path], source: Sequence, field: Sequence) -> None:
-    wall, cpu = time.perf_counter(), time.process_time()
+    started = clocks()
     groups = find_copies(paths)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    wall, cpu = clocks() - started
     found, right = pairs(groups), pairs(groups, field)
     recall = f"{pairs(groups, source) / pairs(source):.4f}" if pairs(source) else "-"
     precision = f"{right / found:.4f}" if found else "-"
@@ -195,10 +200,10 @@ def search(_: Path) -> None:
             decoy = np.hstack([one[:, :18], other[:, 18:]])
             decoy = np.rint(127 * decoy / np.linalg.norm(decoy, axis=1, keepdims=True)).astype(np.int8)
             sketches.append(model._replace(digest=rng.bytes(32), descriptors=decoy))
+        started = clocks()
         with workers_for(count) as workers:
-            wall, cpu = time.perf_counter(), time.process_time()
             groups = group_sketches(sketches, workers, lambda done: None)
-            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        wall, cpu = clocks() - started
         hits = np.count_nonzero(groups[:500] == groups[500:1000])
         print(
             f"search: {count} sketches, {len(set(groups))} groups, {hits} of 500 true pairs joined,"
