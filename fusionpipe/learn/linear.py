@@ -47,7 +47,9 @@ class LDA(Linear):
             scatter.flat[:: len(scatter) + 1] += 1e-8  # columns that repeat each other
             solved = linalg.cho_solve(linalg.cho_factor(scatter, check_finite=False), offsets)
         else:  # more features than rows: use only the directions in which the rows vary
-            solved = linalg.pinvh(scatter, atol=1e-8) @ offsets
+            _, spread, axes = linalg.svd((X - means[codes]) / scale, full_matrices=False, check_finite=False)
+            axes = axes[spread > 1e-4] / spread[spread > 1e-4, None]
+            solved = axes.T @ (axes @ offsets)
         self.coef_ = freedom * solved.T / scale
         priors = counts * class_weights(codes, self.balance)
         self.intercept_ = np.log(priors) - ((means + centre) * self.coef_).sum(1) / 2

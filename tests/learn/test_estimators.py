@@ -65,6 +65,15 @@ def test_aco_finds_planted_features_that_random_subsets_miss():
     np.testing.assert_array_equal(aco.columns_, fp.ACOSelector(20).fit(data, y).columns_)
 
 
+def test_a_discriminant_with_more_columns_than_rows_uses_the_pseudo_inverse():
+    rows, y = np.random.default_rng(0).normal(size=(12, 30)), np.arange(12) % 3
+    means = np.stack([rows[y == code].mean(0) for code in range(3)])
+    scale = np.linalg.norm(rows - means[y], axis=0)
+    centred = (rows - means[y]) / scale
+    expected = 9 * (means - rows.mean(0)) / scale @ np.linalg.pinv(centred.T @ centred, 1e-10) / scale
+    np.testing.assert_allclose(fp.LDA().fit(rows, y).coef_, expected, atol=1e-8)
+
+
 def test_cached_fitness_is_that_of_a_refitted_discriminant():
     folds, subset = inner_folds(Y, None, 3, 0), np.arange(0, 40, 3)
     part = X[:, subset]
