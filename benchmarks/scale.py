@@ -29,7 +29,8 @@ def tenfold(workspace):
 
 
 def main(workspace):
-    for name, dataset in ("bccd-once", BCCD), ("bccd-tenfold", tenfold(workspace)):
+    once, quick = BCCD / "images", workspace / "models" / "morphology.fusionpipe"
+    for name, dataset in ("bccd-once", once), ("bccd-tenfold", tenfold(workspace)):
         data, model = {"dataset": dataset, "name": name}, workspace / "models" / f"{name}.fusionpipe"
         for title, stage, options in (
             ("features", "features", data | {"features": "morphology,dinov2"}),
@@ -40,7 +41,9 @@ def main(workspace):
             ("cubic-svm, overlapping classes", "classify", data | HARD | {"clf": "cubic-svm"}),
             ("approximate-cubic, overlapping classes", "classify", data | HARD | {"clf": "approximate-cubic"}),
             ("fit", "fit", data),
-            ("predict", "predict", {"images": dataset, "model": model}),
+            ("fit morphology", "fit", data | {"features": "morphology", "model": quick}),
+            ("predict with morphology", "predict", {"images": dataset, "model": quick}),
+            *[("predict", "predict", {"images": dataset, "model": model})] * (dataset == once),
         ):
             seconds, peak = command(stage, workspace=workspace, **options)
             report(f"{name}, {title}", seconds=seconds, GB=peak)
