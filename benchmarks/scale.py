@@ -29,7 +29,7 @@ def tenfold(workspace):
 
 
 def main(workspace):
-    once, quick = BCCD / "images", workspace / "models" / "morphology.fusionpipe"
+    once, quick = BCCD, workspace / "models" / "morphology.fusionpipe"
     for name, dataset in ("bccd-once", once), ("bccd-tenfold", tenfold(workspace)):
         data, model = {"dataset": dataset, "name": name}, workspace / "models" / f"{name}.fusionpipe"
         for title, stage, options in (
