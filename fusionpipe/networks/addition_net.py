@@ -48,6 +48,10 @@ class AdditionNet(nn.Module):
             *(nn.Linear(4096, 4096), nn.ReLU(), nn.Dropout(0.5)),
             nn.Linear(4096, classes),
         )
+        for layer in self.modules():  # He's start: torch's own fades through eight layers with no batch norm
+            if isinstance(layer, nn.Conv2d) and layer.bias is not None:
+                nn.init.kaiming_uniform_(layer.weight)
+                nn.init.zeros_(layer.bias)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.classifier(self.features(x))

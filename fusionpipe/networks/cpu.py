@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 
 import torch
+from timm.models.vgg import ConvMlp
 from torch import nn
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # glibc's mallopt parameters
@@ -23,6 +24,11 @@ def tuned(network: nn.Module) -> Iterator[None]:
     ]
     for layer in slow:
         vars(layer)["forward"] = partial(_in_fp32, layer)
+    # timm writes VGG's dense layers as convolutions, whose weights would be laid out anew at every step.
+    for head in (module for module in network.modules() if isinstance(module, ConvMlp)):
+        for layer in head.fc1, head.fc2:
+            vars(layer)["forward"] = partial(_as_dense, layer)
+            slow.append(layer)
     # On small images, the backward pass of fused attention is five times slower than plain products.
     fused = [vars(module) for module in network.modules() if getattr(module, "fused_attn", False)]
     for attention in fused:
@@ -48,3 +54,10 @@ def tuned(network: nn.Module) -> Iterator[None]:
 def _in_fp32(module: nn.Conv2d, x: torch.Tensor) -> torch.Tensor:
     with torch.autocast("cpu", enabled=False):
         return type(module).forward(module, x.float()).to(x.dtype)
+
+
+def _as_dense(module: nn.Conv2d, x: torch.Tensor) -> torch.Tensor:
+    if x.shape[2:] != module.kernel_size:
+        return type(module).forward(module, x)
+    rows, weight = (each.permute(0, 2, 3, 1).flatten(1) for each in (x, module.weight))
+    return nn.functional.linear(rows, weight, module.bias)[..., None, None]
