@@ -47,7 +47,14 @@ def sample(model, name, workspace):
 def judge(model, X, found):
     """Return each image's label and doubt, and whether it is flagged."""
     (chances, doubt), cells = model.classify([X]), model.count_cells(found, [X])
-    return np.where(cells > 0, np.array(model.labels)[chances.argmax(1)], ""), doubt, (doubt > 0.5) | (cells != 1)
+    flagged = np.array(model.flags(doubt)).astype(bool) | (cells != 1)
+    return np.where(cells > 0, np.array(model.labels)[chances.argmax(1)], ""), doubt, flagged
+
+
+def flagged_among(model, doubt, rows, ordinary):
+    """Return the percentage of `rows` that is flagged, where they are a twentieth of an otherwise ordinary set."""
+    fellows = np.resize(doubt[ordinary], 19 * rows.sum())
+    return 100 * np.mean(doubt[rows] > model.novelty.most_doubt([*doubt[rows], *fellows]))
 
 
 def recalls(truth, called):
@@ -73,11 +80,12 @@ def main(workspace, sets=SETS, untaught=UNTAUGHT):
     means = defaultdict(list)
     for name in sets:
         X, found, truth, kinds = sample(model := without(name, workspace), name, workspace)
-        (called, doubt, flagged), normal = judge(model, X, found), np.isin(truth, NORMAL)
+        (called, doubt, _), normal = judge(model, X, found), np.isin(truth, NORMAL)
+        flagged = judge(model, X[normal], found[normal])[2]
         before, after = few_shots(model, X, found, truth)
         figures = {"balanced": balanced(truth, called)}
         figures["narrowed"] = balanced(truth, judge(model.narrowed(NORMAL), X, found)[0])
-        figures |= {"flagged": 100 * flagged[normal].mean(), "unlabelled": 100 * np.mean(called[normal] == "")}
+        figures |= {"flagged": 100 * flagged.mean(), "unlabelled": 100 * np.mean(called[normal] == "")}
         figures |= {"taught": after, "errors_removed": 100 * (after - before) / (100 - before)}
         report(f"{name}, {normal.sum()} cells", **figures, **recalls(truth, called))
         for key, value in figures.items():
@@ -85,16 +93,20 @@ def main(workspace, sets=SETS, untaught=UNTAUGHT):
         for title, rows in ("other kinds", truth == OTHER), ("blasts", np.isin(kinds, ["myo", "mob"])):
             if rows.any():
                 area = roc_auc_score(rows[rows | normal], doubt[rows | normal])
-                report(f"{name}, {rows.sum()} {title}", auroc=area, flagged=100 * flagged[rows].mean())
+                report(f"{name}, {rows.sum()} {title}", auroc=area, flagged=flagged_among(model, doubt, rows, normal))
         if (rows := kinds == "platelet").any():
             report(f"{name}, {rows.sum()} platelets", unlabelled=100 * np.mean(called[rows] == ""))
     report("mean", **{key: np.mean(values) for key, values in means.items()})
     for name in ("pbc", "raabin") if untaught else ():
         X, found, truth, kinds = sample(model := without(",".join(untaught), workspace), name, workspace)
-        _, doubt, flagged = judge(model, X, found)
+        doubt = judge(model, X, found)[1]
         known = np.isin(truth, model.classes) & ~np.isin(truth, untaught)
         for kind in {*untaught} & {*truth}:
             rows = truth == kind
             sides = {"auroc": known, "against_normal": known & np.isin(truth, NORMAL)}
             figures = {key: roc_auc_score(rows[rows | side], doubt[rows | side]) for key, side in sides.items()}
-            report(f"{name}, untaught {kind}", **figures, flagged=100 * flagged[rows].mean())
+            report(
+                f"{name}, untaught {kind}",
+                **figures,
+                flagged=flagged_among(model, doubt, rows, sides["against_normal"]),
+            )

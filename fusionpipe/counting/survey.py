@@ -42,6 +42,9 @@ def survey(
     reader = FieldReader(model, Extractor(model.blocks, device), corrections, spool, PAGE_PIXELS / len(photos))
     fields = list(each_photo("Counting", photos, reader.read))
     _mark_unfit(fields)
+    fit = [cell for field in fields for cell in field.cells if not cell.unfit]
+    for cell, flag in zip(fit, model.flags([cell.doubt for cell in fit]), strict=True):
+        cell.warning = flag
     mark_repeats([cell for field in fields for cell in field.cells], spool)
     return fields
 
@@ -74,8 +77,7 @@ class FieldReader:
         """Fill in the cells' predictions. Return for each whether the model sees a white cell there."""
         features = self.extractor.measure([self._picture(frame, cell.box) for cell in cells])
         for cell, found in zip(cells, self.model.predictions([""] * len(cells), features), strict=True):
-            cell.predicted, cell.chances, cell.warning = found.label, found.chances, found.flag
-            cell.doubt = found.doubt or 0
+            cell.predicted, cell.chances, cell.doubt = found.label, found.chances, found.doubt or 0
         return self.model.count_cells(np.ones(len(cells)), features) > 0
 
     def _picture(self, frame: np.ndarray, box: Box) -> Picture:

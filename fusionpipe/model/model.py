@@ -165,12 +165,17 @@ class Model:
                 counts += self.count_cells(features.pop()[:, 0], features).tolist()
                 found += self.predictions([name for name, *_ in batch], features)
         without_cell = self._without_cell(found, counts)
-        for row, (each, count) in enumerate(zip(found, counts, strict=True)):
-            if not count and each.label not in without_cell:
-                found[row] = Prediction(each.path, "", [None] * len(self.labels), NO_CELL)
-            elif count > 1:
-                found[row] = each._replace(flag="; ".join(filter(None, [each.flag, SEVERAL])))
-        return found
+        kept = [row for row, each in enumerate(found) if counts[row] or each.label in without_cell]
+        labelled = [Prediction(each.path, "", [None] * len(self.labels), NO_CELL) for each in found]
+        for row, flag in zip(kept, self.flags([found[row].doubt or 0 for row in kept]), strict=True):
+            flags = [flag, SEVERAL if counts[row] > 1 else ""]
+            labelled[row] = found[row]._replace(flag="; ".join(filter(None, flags)))
+        return labelled
+
+    def flags(self, doubts: Sequence[float]) -> list[str]:
+        """Return the flag, or nothing, for each cell of one set."""
+        most = self.novelty.most_doubt(doubts)
+        return [self.novelty.flag if doubt > most else "" for doubt in doubts]
 
     def count_cells(self, found: np.ndarray, features: Sequence[np.ndarray]) -> np.ndarray:
         """Return the number of cells that were found in each image, or 0 where the model sees none after all."""
@@ -178,10 +183,10 @@ class Model:
             return np.where(self.novelty.empty(features), 0, found)
 
     def predictions(self, names: Sequence[str], features: Sequence[np.ndarray]) -> list[Prediction]:
-        """Label rows of the model's blocks."""
+        """Label rows of the model's blocks. `flags` comes later, once the whole set is known."""
         chances, doubts = self.classify(features)
         return [
-            Prediction(name, self.labels[own.argmax()], own.tolist(), self.novelty.flag if doubt > 0.5 else "", doubt)
+            Prediction(name, self.labels[own.argmax()], own.tolist(), "", doubt)
             for name, own, doubt in zip(names, chances, doubts.tolist(), strict=True)
         ]
 
@@ -200,7 +205,7 @@ class Model:
         """A version 1 model expects no cells if it sees the frame, or if most images show none and are familiar."""
         if self.without_cell is not None:
             return self.without_cell
-        familiar = sum(not (cell or each.flag) for each, cell in zip(found, has_cell, strict=True))
+        familiar = sum(not cell and (each.doubt or 0) <= 0.5 for each, cell in zip(found, has_cell, strict=True))
         return self.classes if not all(b.view.crops for b in self.blocks) or 2 * familiar > len(found) else []
 
 

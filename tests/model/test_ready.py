@@ -8,6 +8,7 @@ import pytest
 
 import fusionpipe
 from fusionpipe.data.decode import decode
+from fusionpipe.model.novelty import Head
 from fusionpipe.networks.weights import READY_FILE, MissingWeights, find_weights
 
 NORMAL = ["basophil", "eosinophil", "lymphocyte", "monocyte", "neutrophil"]
@@ -76,3 +77,10 @@ def test_a_few_cells_teach_it_a_new_class_and_it_keeps_the_others(ready, smears)
         fusionpipe.classify(dataset=smears, model=model, classes="drawn cell,lymphocyte,neutrophil").accuracy[0] > 0.8
     )
     assert len(pd.read_csv(Path("results/smears/results.csv"))) == 1
+
+
+def test_a_label_is_flagged_if_it_is_unsure_or_much_less_sure_than_its_fellows():
+    head = Head(np.zeros((3, 1)), np.zeros(3), 0.5)
+    assert 0.07 < head.most_doubt([0.07] * 40 + [0.3] * 10) < 0.3
+    assert head.most_doubt([0.07] * 10 + [0.3]) == head.most_doubt([0.9] * 50) == 0.5
+    assert head.most_doubt([0.01] * 49 + [0.1]) > 0.1
