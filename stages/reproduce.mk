@@ -1,4 +1,4 @@
-## reproduce  run a paper's experiments: paper stand_in
+## reproduce  run a paper's experiments: paper stand_in only epochs
 .PHONY: reproduce
 reproduce: $(INSTALLED)
 	$(RUN)

@@ -122,10 +122,17 @@ class Train(Scoring, Pipeline):
 @dataclass(kw_only=True)
 class Reproduce(Data):
     paper: str | None = option(None, "the paper; `list` shows the names")
-    stand_in: Names | None = option(None, "networks to use where weights are missing: MISSING=OTHER,...")
+    stand_in: Names | None = option(None, "a network, or the paper's set, that cannot be had: MISSING=OTHER,...")
+    only: Names | None = option(None, "of a paper that trains networks, train only these")
     weights: Names | None = option(None, "local checkpoints: NAME=FILE,...")
     epochs: int | None = option(None, "shorten every training to this many epochs", int, 1)
     per_class: int | None = option(None, "shorten every epoch to this many images a class", int, 1)
+    size: int | None = option(None, "train on inputs of this side, in pixels", int, 16)
+    batch: int | None = option(None, "train with this batch size", int, 2)
+    lr: float | None = option(None, "train with this learning rate", float, 1e-9)
+    clahe_below: float | None = option(
+        None, "train again with CLAHE under this validation accuracy; 1 always does", float
+    )
     test: PathLike | None = option(None, "a second dataset for external validation")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps")
     seed: int = option(0, "one seed gives one result", int)

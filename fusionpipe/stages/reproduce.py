@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from fusionpipe.console import say, table
-from fusionpipe.data.dataset import Dataset
+from fusionpipe.data.dataset import Dataset, open_dataset
 from fusionpipe.errors import choose
 from fusionpipe.experiments.inputs import choose_inputs
 from fusionpipe.experiments.results import Result
@@ -22,6 +22,7 @@ from fusionpipe.recall import open_remembered, open_test_set
 from fusionpipe.recipes import PAPERS, load_recipe
 from fusionpipe.report.publish import write_report
 
+CHANGES = "epochs", "per_class", "size", "batch", "lr", "clahe_below"  # that the user may make to a paper's training
 Table = dict[str, Any]
 Measured = list[tuple[Table, list[Result]]]
 
@@ -30,17 +31,19 @@ def run(options: Reproduce) -> list[dict[str, Any]]:
     """Run a paper's experiments. Return a row for each, with published and measured accuracy in percent."""
     paper = choose("paper", options.paper or "", PAPERS)
     recipe = load_recipe(paper)
-    given = {item.name: getattr(options, item.name) for item in fields(Data) if getattr(options, item.name)}
-    usual = recipe["data"] if options.dataset in (None, recipe["data"]["dataset"]) else {}
-    dataset = open_remembered(Data(**usual | given))[1]
+    trains, own_set = "network" in recipe["experiment"][0], recipe["data"]["dataset"]
+    if not trains:
+        options.refuse(["only", *CHANGES[2:]], f"with {paper}, which trains no network")
     stand_ins = {
-        choose("network", name, NETWORKS): other.lower()
+        choose("network", name, [*NETWORKS, *([own_set] if "stand_in" in recipe else [])]): other.lower()
         for name, other in pairs("stand_in", options.stand_in, "MISSING=OTHER").items()
     }
+    dataset, note = _open(recipe, options, stand_ins.get(own_set))
+    experiments = _chosen(recipe["experiment"], options)
     files = pairs("weights", options.weights, "NAME=FILE")
     ready, missing = [], dict[str, str]()
-    for experiment in recipe["experiment"]:
-        experiment, needs = _substitute(recipe["options"] | experiment, stand_ins)
+    for experiment in experiments:
+        experiment, needs = _substitute(recipe["options"] | experiment, stand_ins, note)
         for name in needs - missing.keys() - files.keys():
             try:
                 find_weights(name, None, dataset.workspace / "models")
@@ -49,8 +52,8 @@ def run(options: Reproduce) -> list[dict[str, Any]]:
         experiment["weights"] = [f"{name}={file}" for name, file in files.items() if name in needs]
         if not needs & missing.keys():
             ready.append(experiment)
-    measured = (_train if "network" in recipe["experiment"][0] else _classify)(dataset, ready, options) if ready else []
-    rows = [_row(experiment, runs, recipe["protocol"], dataset.name) for experiment, runs in measured]
+    measured = (_train if trains else _classify)(dataset, ready, options) if ready else []
+    rows = [_row(each, runs, recipe["protocol"], own_set if note else dataset.name) for each, runs in measured]
     if rows:
         header = list(dict.fromkeys(key for row in rows for key in row))
         header.append(header.pop(header.index("note")))
@@ -62,22 +65,41 @@ def run(options: Reproduce) -> list[dict[str, Any]]:
         write_csv(dataset.results / f"{paper}.csv", header, lines)
         write_report(dataset)
     if missing:
-        left = len(recipe["experiment"]) - len(ready)
+        left = len(experiments) - len(ready)
         raise MissingWeights(
-            "\n".join([f"{left} of the paper's {len(recipe['experiment'])} set-ups did not run.", *missing.values()])
+            "\n".join([f"{left} of the paper's {len(experiments)} set-ups did not run.", *missing.values()])
         )
     return rows
 
 
-def _substitute(experiment: Table, stand_ins: dict[str, str]) -> tuple[Table, set[str]]:
+def _open(recipe: Table, options: Reproduce, stand_in: str | None) -> tuple[Dataset, str]:
+    """Return the dataset, with a note if it stands in for the paper's."""
+    given = {item.name: getattr(options, item.name) for item in fields(Data) if getattr(options, item.name)}
+    if stand_in:  # its labels are for this paper alone, so the workspace does not remember them
+        usual = dict(recipe["stand_in"][choose("stand-in", stand_in, recipe["stand_in"])])
+        note = usual.pop("note")
+        return open_dataset(Data(**usual | given).data), note
+    usual = recipe["data"] if options.dataset in (None, recipe["data"]["dataset"]) else {}
+    return open_remembered(Data(**usual | given))[1], ""
+
+
+def _chosen(experiments: list[Table], options: Reproduce) -> list[Table]:
+    """Keep the networks that `only` names. Where the paper has runs at the `batch` that is given, keep just those."""
+    if options.only:
+        names = [choose("network", name, {each["network"]: 0 for each in experiments}) for name in split(options.only)]
+        experiments = [each for each in experiments if each["network"] in names]
+    return [each for each in experiments if options.batch and each.get("batch") == options.batch] or experiments
+
+
+def _substitute(experiment: Table, stand_ins: dict[str, str], note: str) -> tuple[Table, set[str]]:
     """Put stand-ins in place and note them. Also return the networks whose weights the experiment needs."""
     key = "network" if "network" in experiment else "features"
     requests = list(map(Request.parse, split(experiment[key])))
     names = [stand_ins.get(request.name, request.name) for request in requests]
     written = [str(replace(request, name=name)) for name, request in zip(names, requests, strict=True)]
-    note = " ".join(f"{stand_ins[r.name]} stands in for {r.name}." for r in requests if r.name in stand_ins)
+    notes = [f"{stand_ins[r.name]} stands in for {r.name}." for r in requests if r.name in stand_ins]
     needs = set(names) - HANDCRAFTED.keys() - set(FROM_SCRATCH if key == "network" else ())
-    return experiment | {key: ",".join(written), "note": note}, needs
+    return experiment | {key: ",".join(written), "note": " ".join([note, *notes]).strip()}, needs
 
 
 def _options(kind: Any, experiment: Table, options: Reproduce, **more: Any) -> Any:
@@ -107,20 +129,19 @@ def _train(dataset: Dataset, ready: list[Table], options: Reproduce) -> Measured
     from fusionpipe.stages.train import train_on
 
     measured: Measured = []
-    shortened = {key: value for key in ("epochs", "per_class") if (value := getattr(options, key))}
     for experiment in ready:
-        note = " ".join(
-            [experiment["note"], *(f"Shortened: {key}={value}." for key, value in shortened.items())]
-        ).strip()
+        changed = {key: value for key in CHANGES if (value := getattr(options, key)) not in (None, experiment.get(key))}
+        listed = ", ".join(f"{key}={value:g}" for key, value in changed.items())
+        note = " ".join([experiment["note"], f"Changed: {listed}." if listed else ""]).strip()
         honest = "test" if dataset.is_test.any() else "holdout"
         theirs = [name for name in split(experiment["protocol"]) if name != "test"] or (
             [] if honest == "test" else ["random-holdout"]
         )
         runs = train_on(
-            dataset, _options(Train, experiment, options, protocol=honest, test=options.test, **shortened), note
+            dataset, _options(Train, experiment, options, protocol=honest, test=options.test, **changed), note
         )
         for protocol in theirs:
-            runs += train_on(dataset, _options(Train, experiment, options, protocol=protocol, **shortened), note)
+            runs += train_on(dataset, _options(Train, experiment, options, protocol=protocol, **changed), note)
         for enhance in dict.fromkeys(run.row.enhance for run in runs):
             named = experiment | {"note": note, "name": experiment["name"] + (" + CLAHE" if enhance == "clahe" else "")}
             measured.append((named, [run for run in runs if run.row.enhance == enhance]))

@@ -140,3 +140,19 @@ def test_reproduce_marks_stand_ins_and_says_what_is_missing(smears, checkpoint, 
         "MobileNet + handcrafted": "test_resnet stands in for mobilenet.",
     }
     assert rows[["paper's protocol", "honest: grouped-cv", "honest: test"]].notna().all(axis=None)
+
+
+def test_reproduce_trains_only_what_is_named_on_a_stand_in_for_the_papers_set(smears, monkeypatch):
+    images = sorted(Path(smears).glob("train/*/*"))
+    for index, path in enumerate(images):
+        code = ["BA", "EO", "LY", "MO", "BNE", "SNE", "ERB"][index % 7]
+        Path("data/pbc/cells").mkdir(parents=True, exist_ok=True)
+        Path(f"data/pbc/cells/{code}_{index}.jpg").write_bytes(path.read_bytes())
+    monkeypatch.setenv("FUSIONPIPE_DATA", "data")
+    given = {"paper": "transfer-clahe", "stand_in": "marrow=pbc,vgg16=cnn1", "epochs": 1, "per_class": 4, "size": 16}
+    rows = fusionpipe.reproduce(**given, only="vgg16", clahe_below=1)
+    assert rows[["experiment", "published"]].values.tolist() == [["VGG16", 81], ["VGG16 + CLAHE", 95.8]]
+    assert "stand in for the marrow set" in rows.note[0] and "size=16" in rows.note[0]
+    assert Path("results/pbc-six/transfer-clahe.csv").exists()
+    with pytest.raises(InputError, match="trains no network"):
+        fusionpipe.reproduce(paper="addition-net-aco", only="vgg16")
