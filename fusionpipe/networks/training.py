@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch.optim.swa_utils import update_bn
 
 from fusionpipe.console import notice, progress, say
 from fusionpipe.errors import InputError
@@ -26,6 +27,7 @@ from fusionpipe.networks.step import Step, autocast
 History = dict[str, list[float]]
 Tensors = dict[str, torch.Tensor]
 CURVES = ("training loss", "training accuracy", "validation loss", "validation accuracy", "seconds")
+FEW_STEPS, NORM_IMAGES = 200, 512
 
 
 def save_tensors(path: Path, tensors: Tensors, record: dict[str, Any]) -> None:
@@ -63,6 +65,8 @@ def train(
                     advance(1)
                     if index % 50 == 49 and not step.totals.isfinite().all():
                         break
+            if len(batches) < FEW_STEPS:
+                _measure_norms(network, images, batches.ravel()[:NORM_IMAGES], schedule.batch)
             logs, truth = predict(network, images, rows[1], schedule.batch), codes[rows[1]]
             weights = 1 / np.bincount(truth)[truth] if schedule.balance else None
             values = (
@@ -95,6 +99,13 @@ def predict(network: Network, images: torch.Tensor, rows: np.ndarray, batch: int
             with autocast(device):
                 parts.append(network(x).float())
     return torch.cat(parts).log_softmax(1).cpu().numpy()
+
+
+def _measure_norms(network: Network, images: torch.Tensor, rows: np.ndarray, batch: int) -> None:
+    """Set the batch norms' statistics from these images. Their running means lag far behind in a short epoch."""
+    parts = torch.from_numpy(rows).tensor_split(-(-len(rows) // batch))
+    with autocast(device := network.mean.device):
+        update_bn((prepare(images[part].to(device), network.size) for part in parts), network)
 
 
 def _draw(codes: np.ndarray, rows: np.ndarray, schedule: Schedule, rng: np.random.Generator) -> np.ndarray:
