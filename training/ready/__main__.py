@@ -10,6 +10,7 @@ import torch
 from fusionpipe.cells.boxed import SIDE
 from fusionpipe.cells.views import NEWEST
 from fusionpipe.files import digest
+from fusionpipe.model.ready import RARE
 from fusionpipe.networks.adapter import add_adapters, tuned_tensors
 from fusionpipe.networks.build import load
 from fusionpipe.networks.devices import pick_device
@@ -19,6 +20,7 @@ from fusionpipe.networks.weights import FORMAT, MARK, READY_FILE, find_weights
 from training.ready.cells import ERYTHROBLAST, IMMATURE, NO_CELL, OTHER, OUTPUTS, gather
 
 RANK = 16
+ENOUGH = 400  # cells of a class. A rare class with fewer is drawn less often, or it would claim all that is unfamiliar.
 SHARES = {IMMATURE: 0.5, ERYTHROBLAST: 0.4, OTHER: 0.2, NO_CELL: 0.4}  # of the draws, against 1 for a normal class
 
 
@@ -28,8 +30,9 @@ def chances(cells, usable):
     for label in np.unique(cells.labels[usable]):
         rows = np.flatnonzero(usable & (cells.labels == label))
         _, sets, counts = np.unique(cells.sets[rows], return_inverse=True, return_counts=True)
-        shares = np.minimum(counts, 400) ** 0.7
-        weights[rows] = SHARES.get(label, 1) * (shares / shares.sum() / counts)[sets]
+        shares = np.minimum(counts, ENOUGH) ** 0.7
+        share = SHARES.get(label, 1) * (min(1, len(rows) / ENOUGH) if label in RARE else 1)
+        weights[rows] = share * (shares / shares.sum() / counts)[sets]
     return weights / weights.sum()
 
 
