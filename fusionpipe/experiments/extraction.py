@@ -30,7 +30,7 @@ Job = tuple[tuple[Block, ...], list[BlockStores], list[Item], str, list[str]]
 
 
 def ensure_stores(sources: Sources, blocks: Sequence[Block], hardware: Hardware) -> list[Path]:
-    """Return each block's store, extracting what is missing. Cheap blocks finish first."""
+    """Return each block's store, extracting what is missing. Each image is decoded once for all of them."""
     dataset = sources.dataset
     keys = {block: sources.keys(block.view.method.hides_surround) for block in blocks}
     others = [folder for folder in sorted(dataset.stores.parent.glob("[!.]*/")) if folder != dataset.stores]
@@ -66,26 +66,24 @@ def _extract(
             columns = read_columns(stored) if stored else columns_of(block, sources[0].read(), sources[0].path)
             sent[block] = sent[block].with_columns(columns)
     _estimate({block: len(set(keys[block]) - done[block].keys()) for block in blocks}, device)
-    for deep in (False, True):
-        together = [block for block in blocks if bool(block.weights) == deep]
-        needs: dict[tuple[Block, ...], list[Item]] = defaultdict(list)
-        for row in {key: row for row, key in enumerate(dataset.hashes)}.values():
-            if wanted := tuple(block for block in together if keys[block][row] not in done[block]):
-                needs[wanted].append((sources[row], tuple(keys[block][row] for block in wanted)))
-        for wanted, items in needs.items():
-            title = ", ".join(block.label for block in wanted if block.name != CELL_FOUND) or "Finding cells"
-            step = CLUSTER_ROWS if scheduler else len(items)
-            job = tuple(sent[b] for b in wanted), [places[b] for b in wanted]
-            jobs: list[Job] = [
-                (*job, items[start : start + step], device, [number[b] for b in wanted])
-                for start in range(0, len(items), step)
-            ]
-            with progress(title, len(items)) as advance:
-                run_jobs(scheduler, _write_shards, jobs, advance)
-        for block in together:
-            provenance = {"block": block.label, "recipe": json.dumps(block.recipe), "arithmetic": number[block]}
-            made = {"dataset": dataset.title, "fusionpipe": __version__, "created": f"{datetime.now(UTC):%FT%TZ}"}
-            places[block].assemble(dataset.paths, keys[block], provenance | made)
+    needs: dict[tuple[Block, ...], list[Item]] = defaultdict(list)
+    for row in {key: row for row, key in enumerate(dataset.hashes)}.values():
+        if wanted := tuple(block for block in blocks if keys[block][row] not in done[block]):
+            needs[wanted].append((sources[row], tuple(keys[block][row] for block in wanted)))
+    for wanted, items in needs.items():
+        title = ", ".join(block.label for block in wanted if block.name != CELL_FOUND) or "Finding cells"
+        step = CLUSTER_ROWS if scheduler else len(items)
+        job = tuple(sent[b] for b in wanted), [places[b] for b in wanted]
+        jobs: list[Job] = [
+            (*job, items[start : start + step], device, [number[b] for b in wanted])
+            for start in range(0, len(items), step)
+        ]
+        with progress(title, len(items)) as advance:
+            run_jobs(scheduler, _write_shards, jobs, advance)
+    for block in blocks:
+        provenance = {"block": block.label, "recipe": json.dumps(block.recipe), "arithmetic": number[block]}
+        made = {"dataset": dataset.title, "fusionpipe": __version__, "created": f"{datetime.now(UTC):%FT%TZ}"}
+        places[block].assemble(dataset.paths, keys[block], provenance | made)
     cached_extractor.cache_clear()  # free the networks' memory for the next stage
 
 

@@ -11,7 +11,7 @@ from fusionpipe.experiments.viewing import needs_frame
 from fusionpipe.extractors.blocks import Block, Keep, Request, function_block, make_block
 from fusionpipe.extractors.catalogue import HANDCRAFTED
 from fusionpipe.extractors.importing import names_function
-from fusionpipe.networks.catalogue import ADDITION_NET, NETWORKS
+from fusionpipe.networks.catalogue import ADDITION_NET, NETWORKS, architecture
 from fusionpipe.networks.devices import DEVICES, pick_device
 from fusionpipe.networks.weights import MissingWeights, find_weights, timm_name
 from fusionpipe.specs import BlockSpec
@@ -67,7 +67,20 @@ def find_inputs(
         notice("size= is the side of a network's input, and none of these blocks is one. NAME:N keeps N features.")
     if any(block.view.crops for block in blocks_of(inputs)) and needs_frame(spec.view, dataset):
         inputs = [replace(each, block=each.block and each.block.on_frame()) for each in inputs]
+    if not spec.size:
+        inputs = [replace(each, block=each.block and _at_cell_size(each.block, dataset)) for each in inputs]
     return inputs, MissingWeights("\n".join(failures)) if failures else None
+
+
+def _at_cell_size(block: Block, dataset: Dataset) -> Block:
+    """Do not enlarge a cell for a published network, unless the dataset already has features at the network's size."""
+    if not (block.weights and block.view.crops) or block.weights.training or block.weights.config:
+        return block
+    if not (size := architecture(block.weights.network).cell_size):
+        return block
+    small = replace(block, size=size)
+    has_small, has_own = (any(dataset.stores.glob(f"{each.stem}*.h5")) for each in (small, block))
+    return block if has_own and not has_small else small
 
 
 def _block(request: Request, spec: BlockSpec, models: Path) -> Block | None:

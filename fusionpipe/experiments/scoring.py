@@ -23,6 +23,8 @@ from fusionpipe.model.assembly import Experiment
 from fusionpipe.parallel import run_jobs
 from fusionpipe.specs import Hardware, SplitSpec
 
+FEW_REPEATS = 0.05  # of the images; so few that share a group with another cannot show what a random split leaks
+
 
 def run_experiments(
     dataset: Dataset,
@@ -59,9 +61,9 @@ def run_experiments(
 
 
 def _usual_protocols(images: ImageSet) -> list[str]:
-    """Return grouped-cv, with random-cv where images share groups and test where there is something to test on."""
+    """Return grouped-cv, with random-cv where many images share groups and test where there is something to test on."""
     names, training = ["grouped-cv"], (images.labels != "") & ~images.is_test
-    if len(set(images.groups[training])) < training.sum():
+    if len(set(images.groups[training])) < (1 - FEW_REPEATS) * training.sum():
         names.append("random-cv")
     if np.isin(images.labels[images.is_test], images.labels[training]).any():
         names.append("test")

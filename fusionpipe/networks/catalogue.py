@@ -8,6 +8,7 @@ class Architecture:
     timm: str | None = None  # the timm name with its weights' tag; None for networks defined elsewhere
     layer: str = "pool"
     size: int | None = None  # the input side; None takes it from timm
+    cell_size: int | None = None  # the side for a cell that is cut out, which has only 128 pixels to show
     milliseconds: float = 40  # typical for an image on one CPU core, for the estimate at the start of a run
     bf16: bool = False  # whether bfloat16 is safe; with depthwise convolutions, cosines with fp32 fall under 0.99
     any_batch: bool = False  # whether a CPU gives the same rows, sooner, in batches of any size
@@ -28,16 +29,16 @@ FROM_SCRATCH = (ADDITION_NET, *ABLATIONS, *SMALL_CNNS)
 TORCHVISION = {"alexnet": "AlexNet_Weights", "googlenet": "GoogLeNet_Weights"}
 
 NETWORKS = {
-    "resnet50": Architecture("resnet50.tv_in1k", bf16=True),
-    "efficientnet_b0": Architecture("efficientnet_b0.ra_in1k", milliseconds=9),
+    "resnet50": Architecture("resnet50.tv_in1k", cell_size=128, bf16=True),
+    "efficientnet_b0": Architecture("efficientnet_b0.ra_in1k", cell_size=128, milliseconds=9),
     "vgg16": Architecture("vgg16.tv_in1k", "fc2", milliseconds=120, bf16=True),
     "vgg19": Architecture("vgg19.tv_in1k", "fc2", milliseconds=150, bf16=True),
-    "resnet101": Architecture("resnet101.tv_in1k", milliseconds=75, bf16=True),
-    "mobilenet": Architecture("mobilenetv1_100.ra4_e3600_r224_in1k", milliseconds=9),
-    "mobilenetv2": Architecture("mobilenetv2_100.ra_in1k", milliseconds=6),
+    "resnet101": Architecture("resnet101.tv_in1k", cell_size=128, milliseconds=75, bf16=True),
+    "mobilenet": Architecture("mobilenetv1_100.ra4_e3600_r224_in1k", cell_size=128, milliseconds=9),
+    "mobilenetv2": Architecture("mobilenetv2_100.ra_in1k", cell_size=128, milliseconds=6),
     "densenet201": Architecture("densenet201.tv_in1k"),
     "inception_resnet_v2": Architecture("inception_resnet_v2.tf_in1k"),
-    "dinov2": Architecture("vit_small_patch14_dinov2.lvd142m", size=168, milliseconds=25, bf16=True, any_batch=True),
+    "dinov2": Architecture("vit_small_patch14_dinov2.lvd142m", size=168, cell_size=112, milliseconds=25, bf16=True, any_batch=True),
     "alexnet": Architecture(layer="fc2", size=224),
     "googlenet": Architecture(size=224),
     ADDITION_NET: Architecture(layer="fc2", size=227, milliseconds=15, bf16=True),
