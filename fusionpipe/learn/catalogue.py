@@ -72,7 +72,7 @@ CLASSIFIERS = {
         "classifiers.auto.AutoClassifier",
         STACK + ". To those were added the votes of a Gaussian SVM on all blocks, and half the logarithm of each "
         "class's share of the training images",
-        revision=1,
+        revision=2,
         late=True,
         blocks=(("morphology", "dinov2"), ("morphology", "efficientnet_b0")),
         references=(cite.STACKING, cite.SVM),

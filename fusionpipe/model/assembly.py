@@ -120,6 +120,7 @@ class Assembler:
     memory: float = 3.0
     learnt: Mapping[str, np.ndarray] = field(default_factory=dict)  # the rows that a block's network was trained on
     selected: dict[tuple[Selection, bytes], Selected] = field(default_factory=dict)
+    ridges: dict[Any, Any] = field(default_factory=dict)  # the blocks' own models, in a late fusion
 
     def select(
         self, experiment: Experiment, sets: Sequence[np.ndarray], advance: Callable[[float], None] = lambda _: None
@@ -172,7 +173,9 @@ class Assembler:
         """Fit a classifier on X, the fusion of `rows`."""
         marks = [self.learnt[part.block][rows] for part in experiment.parts if part.block in self.learnt]
         seen = np.any(marks, 0) if marks else None
-        return fit_with(classifier, X, self.codes[rows], groups=self._groups(rows), seen=seen, **shared)
+        return fit_with(
+            classifier, X, self.codes[rows], groups=self._groups(rows), seen=seen, ridges=self.ridges, **shared
+        )
 
     def fit(self, experiment: Experiment, rows: np.ndarray) -> tuple[SerialFusion, Any]:
         fusion = self.fusion(experiment, rows)[0]

@@ -74,3 +74,22 @@ def test_tiny_classes_and_few_groups_give_probabilities(counts, group_size, flat
     probabilities = model.fit(X, y, np.arange(len(y)) // group_size).predict_proba(X)
     assert probabilities.shape == (len(y), len(counts))
     assert probabilities.sum(1) == pytest.approx(1)
+
+
+def test_the_folds_use_the_model_of_the_first_landmarks(monkeypatch):
+    y = np.arange(90) % 3
+    X, targets, weights = blobs(y, 20, 0.5), np.eye(3, dtype=np.float32)[y], np.float32([1, 2, 0.5])[y]
+    monkeypatch.setattr(ridge, "FIRST", 25)
+    held = [ridge.fit_ridge(X, targets, weights, X[:n], np.split(np.arange(90), 3), 0.3)[1] for n in (25, 60)]
+    assert held[0] == pytest.approx(held[1], abs=1e-3)
+
+
+def test_fusions_share_a_blocks_model_only_where_it_is_the_same():
+    y, ridges = np.arange(120) % 3, {}
+    X = np.hstack([blobs(y, 8, 0.5), blobs(y, 5, 0.5, 1)])
+    AutoClassifier().fit(X[:, :8], y, ridges=ridges)
+    shared = AutoClassifier((8, 5)).fit(X, y, ridges=ridges)
+    assert len(ridges) == 2
+    assert np.array_equal(shared.predict_proba(X), AutoClassifier((8, 5)).fit(X, y).predict_proba(X))
+    AutoClassifier().fit(X[:, :8], y, groups=np.arange(120) // 6, ridges=ridges)
+    assert len(ridges) == 3

@@ -1,9 +1,10 @@
 """The default classifier: late fusion, with the votes of an SVM on all blocks together."""
 
 import numpy as np
+from numpy.random import Generator
 
 from fusionpipe.learn.base import scores
-from fusionpipe.learn.classifiers.stacking import StackedClassifier
+from fusionpipe.learn.classifiers.stacking import Ridges, StackedClassifier
 from fusionpipe.learn.classifiers.svm import KernelSVC
 from fusionpipe.learn.folds import Split
 from fusionpipe.learn.kernel import RBF
@@ -22,9 +23,9 @@ class AutoClassifier(StackedClassifier):
     most_landmarks = 1600
 
     def _fit(
-        self, X: np.ndarray, labels: np.ndarray, folds: list[Split], seen: np.ndarray, rng: np.random.Generator
+        self, X: np.ndarray, labels: np.ndarray, folds: list[Split], seen: np.ndarray, rng: Generator, ridges: Ridges
     ) -> None:
-        super()._fit(X, labels, folds, seen, rng)
+        super()._fit(X, labels, folds, seen, rng, ridges)
         self.log_prior_ = PRIOR * np.log(np.bincount(labels))
         shares = self.block_weights_ / self.block_weights_.sum()
         self.gains_ = np.sqrt(self.gamma_ * shares * X.shape[1] / np.diff(self.edges_)).astype(np.float32)

@@ -1,9 +1,11 @@
 """Late fusion: a model for each block, joined by weights that are learnt on held-out groups."""
 
+import hashlib
 from contextlib import nullcontext
 from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from sklearn.utils import check_random_state
@@ -19,6 +21,7 @@ GAMMA = 0.3
 LIMIT = 5  # standard deviations; one wild column must not make a row far from everything
 SMALL = 4000  # rows
 SAMPLE = 20_000  # rows are enough to fit a few parameters
+Ridges = dict[tuple[bytes, ...], tuple[np.ndarray, np.ndarray, float]]
 
 
 class StackedClassifier(Classifier):
@@ -44,9 +47,17 @@ class StackedClassifier(Classifier):
         self.random_state = random_state
 
     def fit(
-        self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None, seen: np.ndarray | None = None
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        groups: np.ndarray | None = None,
+        seen: np.ndarray | None = None,
+        ridges: Ridges | None = None,
     ) -> Self:
-        """`seen` marks rows that a block's network was trained on. They flatter it, so the others weigh the blocks."""
+        """`seen` marks rows that a block's network was trained on. They flatter it, so the others weigh the blocks.
+
+        `ridges` keeps each block's model, for other fusions that hold the same block.
+        """
         X, labels = self._start(X, y)
         X = X.astype(np.float32, copy=False)
         widths = [X.shape[1]] if self.widths is None else list(self.widths)
@@ -61,7 +72,8 @@ class StackedClassifier(Classifier):
         # On small tables the BLAS threads of NumPy and of SciPy spend their time waiting for each other.
         with threadpool_limits(1, "blas") if len(X) < SMALL else nullcontext():
             folds = inner_folds(labels, groups, FOLDS, int(rng.integers(2**31)))
-            self._fit(X, labels, folds, np.zeros(len(X), bool) if seen is None else np.asarray(seen, bool), rng)
+            seen = np.zeros(len(X), bool) if seen is None else np.asarray(seen, bool)
+            self._fit(X, labels, folds, seen, rng, {} if ridges is None else ridges)
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
@@ -74,7 +86,7 @@ class StackedClassifier(Classifier):
         return np.clip(block, -self.limit_, self.limit_, out=block)
 
     def _fit(
-        self, X: np.ndarray, labels: np.ndarray, folds: list[Split], seen: np.ndarray, rng: np.random.Generator
+        self, X: np.ndarray, labels: np.ndarray, folds: list[Split], seen: np.ndarray, rng: Generator, ridges: Ridges
     ) -> None:
         counts = np.bincount(labels)
         weights = (counts.mean() / counts).astype(np.float32)[labels]
@@ -87,7 +99,10 @@ class StackedClassifier(Classifier):
         for index in range(len(self.edges_) - 1):
             block = self._block(X, index)
             self.landmarks_.append(block[chosen])
-            coefficients, score, penalty = fit_ridge(block, targets, weights, self.landmarks_[-1], held, self.gamma_)
+            key = tuple(hashlib.sha256(part.ravel().data).digest() for part in (block, labels, chosen, *held))
+            if key not in ridges:
+                ridges[key] = fit_ridge(block, targets, weights, self.landmarks_[-1], held, self.gamma_)
+            coefficients, score, penalty = ridges[key]
             self.coefficients_.append(coefficients)
             self.penalties_.append(penalty)
             scores.append(score[scored])
@@ -103,9 +118,9 @@ class StackedClassifier(Classifier):
         return np.tensordot(self.block_weights_, scores, 1)
 
 
-def _draw(weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Return up to `size` distinct rows, in order, drawn with these weights."""
-    return np.sort(np.argsort(rng.exponential(size=len(weights)) / weights)[:size])
+def _draw(weights: np.ndarray, size: int, rng: Generator) -> np.ndarray:
+    """Return up to `size` distinct rows, drawn with these weights. Those drawn first come first."""
+    return np.argsort(rng.exponential(size=len(weights)) / weights)[:size]
 
 
 def _weigh(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
