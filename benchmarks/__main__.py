@@ -10,6 +10,7 @@ from joblib import cpu_count
 
 USUAL = ["startup", "handcrafted", "deep", "svm", "aco", "sweep", "training", "host"]
 ON_REQUEST = [
+    "waits",
     "gpu",
     "scale",
     "selection",

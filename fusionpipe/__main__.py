@@ -1,3 +1,3 @@
-from fusionpipe.cli import main
+from fusionpipe.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

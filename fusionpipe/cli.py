@@ -1,10 +1,20 @@
 """The command line. It imports almost nothing until it can answer Ctrl-C."""
 
 import errno
+import gc
 import io
 import sys
 
 STOPPED = "Stopped. Finished work is kept; the same command resumes."
+
+
+def program() -> int:
+    """Run `main` as a whole process. The libraries' objects live to its end, so it is no use to search them often."""
+    gc.set_threshold(10_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> int:

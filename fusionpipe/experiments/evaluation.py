@@ -80,7 +80,7 @@ class Evaluation:
             }
             values |= {"seconds": round(outcome.seconds, 3), "selection_seconds": round(outcome.selection_seconds, 3)}
             values |= {"n_images": len(rows), "n_groups": len(np.unique(groups)), "n_splits": len(self.splits.pairs)}
-            if "n_without_cell" not in about and about["view"]:
+            if "n_without_cell" not in about and about["view"] and not dataset.photographs:
                 values["n_without_cell"] = int(
                     images.lacks_cell(map(View.newest, about["view"].split(",")))[rows].sum()
                 )

@@ -38,7 +38,9 @@ NETWORKS = {
     "mobilenetv2": Architecture("mobilenetv2_100.ra_in1k", cell_size=128, milliseconds=6),
     "densenet201": Architecture("densenet201.tv_in1k"),
     "inception_resnet_v2": Architecture("inception_resnet_v2.tf_in1k"),
-    "dinov2": Architecture("vit_small_patch14_dinov2.lvd142m", size=168, cell_size=112, milliseconds=25, bf16=True, any_batch=True),
+    "dinov2": Architecture(
+        "vit_small_patch14_dinov2.lvd142m", size=168, cell_size=112, milliseconds=25, bf16=True, any_batch=True
+    ),
     "alexnet": Architecture(layer="fc2", size=224),
     "googlenet": Architecture(size=224),
     ADDITION_NET: Architecture(layer="fc2", size=227, milliseconds=15, bf16=True),

@@ -92,9 +92,10 @@ def _convert(weights: Weights, layer: str, size: int | None) -> Any:
     from fusionpipe.networks.build import load_layer
 
     model = load_layer(weights, layer, size)
-    # Single images stay in the cache; wide FC layers and transformers are bound by memory, and need a batch.
+    # A large image just fits in the cache; wide FC layers and transformers are bound by memory, and need a batch.
     usual, side = architecture(weights.network), model.network.size
-    example = torch.zeros(TOGETHER if usual.layer == "fc2" else 1, side, side, 3, dtype=torch.uint8)
+    batch = TOGETHER if usual.layer == "fc2" else TOGETHER // 2 if side == usual.cell_size else 1
+    example = torch.zeros(batch, side, side, 3, dtype=torch.uint8)
     shape = (-1 if usual.any_batch else len(example), side, side, 3)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         traced = torch.jit.trace(model, example, check_trace=False)

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -10,8 +11,11 @@ import pandas as pd
 import pytest
 
 import fusionpipe
+from fusionpipe.data.dataset import open_dataset
 from fusionpipe.data.synthetic import write_smears
+from fusionpipe.experiments.inputs import choose_inputs
 from fusionpipe.extractors import extract
+from fusionpipe.specs import BlockSpec, DatasetSpec
 
 ROOT = Path(__file__).parents[2]
 
@@ -219,3 +223,22 @@ def test_the_board_shows_the_folds_last_asked_for_and_the_users_group_names(smea
     assert rows[0].accuracy_low[0] != rows[1].accuracy_low[0]
     assert all(path.endswith(f"_{group}.jpg") for path, group in book["Errors"][["path", "group"]].values)
     assert len(book["Errors"])
+
+
+def test_a_cell_is_not_enlarged_unless_the_dataset_has_features_at_the_networks_own_size(smears, checkpoint):
+    def block(view=None):
+        spec = BlockSpec(["mobilenetv2"], weights={"mobilenetv2": file}, view=view)
+        return choose_inputs(spec, dataset, "cpu")[0].block
+
+    file, dataset = checkpoint(), open_dataset(DatasetSpec(smears, "."))
+    assert (block().size, block("frame").size) == (128, None)
+    (dataset.stores / f"{replace(block(), size=None).stem}0.h5").touch()
+    assert block().size is None
+
+
+def test_a_few_repeated_images_do_not_add_random_folds(smears):
+    first, *others = sorted(smears.glob("train/*/*"))
+    for repeated, wanted in ([first], False), (others[:5], True):
+        for path in repeated:
+            path.with_stem(f"{path.stem}-again").write_bytes(path.read_bytes())
+        assert ("random-cv" in set(fusionpipe.classify(dataset=smears, features="fch", clf="lda").protocol)) == wanted
