@@ -21,7 +21,7 @@ READY = "ready"
 READY_FILE = Path(__file__).with_name("ready.safetensors")
 PRETRAIN = (
     f"`make train dataset=cifar100 network={ADDITION_NET}` pretrains it (minutes on a GPU; add `schedule=short` "
-    "for under an hour on a laptop's CPU)"
+    "for about 35 minutes on a recent CPU)"
 )
 
 
