@@ -73,7 +73,7 @@ class Features(Images):
     )
     precision: str | None = option(None, "fast (16 bits where safe; the default) or fp32", choices=("fast", "fp32"))
     turns: int | None = option(None, "average each network over 1 to 8 flips and turns", int, 1)
-    size: int | None = option(None, "the side of the networks' input, in pixels (default: what suits the view)", int, 16)
+    size: int | None = option(None, "the side of the networks' input, in pixels (default: by the view)", int, 16)
     scheduler: str | None = option(None, "the address of a Dask scheduler to spread the work over")
 
     def __post_init__(self) -> None:
