@@ -18,8 +18,10 @@ GUESSES = 3  # a caption or reflected padding can gather more matches than the p
 
 def alignments(first: Sketch, second: Sketch) -> Iterator[np.ndarray]:
     """Yield 2x3 maps from the first thumbnail to the second, the best supported first."""
-    partner = _match(first.descriptors, second.descriptors)
-    source, target = first.keypoints[partner >= 0], second.keypoints[partner[partner >= 0]]
+    if min(len(first.keypoints), len(second.keypoints)) < MIN_INLIERS:
+        return
+    rows, partners = _match(first.descriptors, second.descriptors)
+    source, target = first.keypoints[rows], second.keypoints[partners]
     for _ in range(GUESSES):
         agree = _consensus(source, target)
         if np.count_nonzero(agree) < MIN_INLIERS:
@@ -34,25 +36,12 @@ def alignments(first: Sketch, second: Sketch) -> Iterator[np.ndarray]:
         source, target = source[~agree], target[~agree]
 
 
-@numba.njit(nogil=True, cache=True)
-def _match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return, for each row of the first descriptors, its mutual nearest neighbour in the second, or -1."""
-    forward, backward = np.full(len(first), -1), np.full(len(second), -1)
-    best = np.full(len(second), MIN_LIKENESS)
-    for i in range(len(first)):
-        top = MIN_LIKENESS
-        for j in range(len(second)):
-            likeness = 0
-            for k in range(32):
-                likeness += first[i, k] * second[j, k]  # Numba widens int8
-            if likeness > top:
-                top, forward[i] = likeness, j
-            if likeness > best[j]:
-                best[j], backward[j] = likeness, i
-    for i in range(len(first)):
-        if forward[i] >= 0 and backward[forward[i]] != i:
-            forward[i] = -1
-    return forward
+def _match(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of two sets of descriptors that are each other's nearest. Their products are exact."""
+    likeness = first.astype(np.float32) @ second.T.astype(np.float32)
+    rows, partners = np.arange(len(first)), likeness.argmax(1)
+    mutual = (likeness.argmax(0)[partners] == rows) & (likeness[rows, partners] > MIN_LIKENESS)
+    return rows[mutual], partners[mutual]
 
 
 @numba.njit(nogil=True, cache=True)
