@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import chain, zip_longest
 
 from fusionpipe.model.model import Prediction
+from fusionpipe.model.novelty import DOUBTED
 
 ASKED = 20
 UNSURE = 0.08  # of a set's cells are doubted
@@ -16,7 +17,7 @@ def worth_labelling(found: Sequence[Prediction]) -> list[Prediction]:
     The most doubted cells alone are mostly damaged ones, and would teach nothing about the usual cell.
     """
     cells = sorted((each for each in found if each.label), key=lambda each: -(each.doubt or 0))
-    if len(cells) < ASKED or sum((each.doubt or 0) > 0.5 for each in cells) < UNSURE * len(cells):
+    if len(cells) < ASKED or sum((each.doubt or 0) > DOUBTED for each in cells) < UNSURE * len(cells):
         return []
     by_label = defaultdict(list)
     for each in cells:

@@ -21,7 +21,7 @@ from fusionpipe.learn.fusion import SerialFusion
 from fusionpipe.model.assembly import Assembler, Experiment
 from fusionpipe.model.calibration import calibrate
 from fusionpipe.model.format import blame_model, read_model, write_model
-from fusionpipe.model.novelty import Head, NearestRow
+from fusionpipe.model.novelty import DOUBTED, Head, NearestRow
 from fusionpipe.model.ready import read_ready
 from fusionpipe.networks.devices import pick_device
 from fusionpipe.networks.weights import READY, find_weights
@@ -205,7 +205,7 @@ class Model:
         """A version 1 model expects no cells if it sees the frame, or if most images show none and are familiar."""
         if self.without_cell is not None:
             return self.without_cell
-        familiar = sum(not cell and (each.doubt or 0) <= 0.5 for each, cell in zip(found, has_cell, strict=True))
+        familiar = sum(not cell and (each.doubt or 0) <= DOUBTED for each, cell in zip(found, has_cell, strict=True))
         return self.classes if not all(b.view.crops for b in self.blocks) or 2 * familiar > len(found) else []
 
 

@@ -1,4 +1,4 @@
-"""Tell how far a label is to be doubted, from 0 to 1. Above a half, the image is always flagged."""
+"""Tell how far a label is to be doubted, from 0 to 1."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from fusionpipe.learn.fusion import SerialFusion
 
+DOUBTED = 0.5  # a doubt above this is always flagged
 REFERENCE_ROWS = 2000
 FAMILIAR_SHARE = 0.99  # of unseen images from the training source, about this share passes unflagged
 FELLOWS = 20  # cells that show how sure a model usually is in their laboratory
@@ -33,7 +34,7 @@ class NearestRow:
         return distance / (distance + self.limit)
 
     def most_doubt(self, doubts: Sequence[float]) -> float:
-        return 0.5
+        return DOUBTED
 
     def empty(self, blocks: Blocks) -> np.ndarray:
         return np.zeros(len(blocks[0]), bool)
@@ -61,7 +62,7 @@ class Head:
     def doubt(self, fusion: SerialFusion, blocks: Blocks, chosen: np.ndarray, chance: np.ndarray) -> np.ndarray:
         """`chance` is that of each row's `chosen` class. Classes that were added later may well be of another kind."""
         neither = self._outputs(blocks)[:, -2:].sum(1) * (chosen < len(self.bias) - 2)
-        return np.interp(chance * (1 - neither), (0, self.least, 1), (1, 0.5, 0))
+        return np.interp(chance * (1 - neither), (0, self.least, 1), (1, DOUBTED, 0))
 
     def most_doubt(self, doubts: Sequence[float]) -> float:
         """Return the doubt above which a cell of this set is flagged.
@@ -69,8 +70,8 @@ class Head:
         No one limit serves: an untaught kind in a familiar stain is doubted less than a normal cell in a strange one.
         """
         if len(doubts) < FELLOWS:
-            return 0.5
-        return float(np.clip(UNUSUAL * np.quantile(doubts, 0.75), LEAST_DOUBT, 0.5))
+            return DOUBTED
+        return float(np.clip(UNUSUAL * np.quantile(doubts, 0.75), LEAST_DOUBT, DOUBTED))
 
     def empty(self, blocks: Blocks) -> np.ndarray:
         return self._outputs(blocks)[:, -1] > 0.5

@@ -22,7 +22,8 @@ from fusionpipe.recall import open_remembered, open_test_set
 from fusionpipe.recipes import PAPERS, load_recipe
 from fusionpipe.report.publish import write_report
 
-CHANGES = "epochs", "per_class", "size", "batch", "lr", "clahe_below"  # that the user may make to a paper's training
+FOR_NETWORKS = "size", "batch", "lr", "clahe_below"
+CHANGES = "epochs", "per_class", *FOR_NETWORKS  # that the user may make to a paper's training
 Table = dict[str, Any]
 Measured = list[tuple[Table, list[Result]]]
 
@@ -33,7 +34,7 @@ def run(options: Reproduce) -> list[dict[str, Any]]:
     recipe = load_recipe(paper)
     trains, own_set = "network" in recipe["experiment"][0], recipe["data"]["dataset"]
     if not trains:
-        options.refuse(["only", *CHANGES[2:]], f"with {paper}, which trains no network")
+        options.refuse(["only", *FOR_NETWORKS], f"with {paper}, which trains no network")
     stand_ins = {
         choose("network", name, [*NETWORKS, *([own_set] if "stand_in" in recipe else [])]): other.lower()
         for name, other in pairs("stand_in", options.stand_in, "MISSING=OTHER").items()
@@ -53,7 +54,8 @@ def run(options: Reproduce) -> list[dict[str, Any]]:
         if not needs & missing.keys():
             ready.append(experiment)
     measured = (_train if trains else _classify)(dataset, ready, options) if ready else []
-    rows = [_row(each, runs, recipe["protocol"], own_set if note else dataset.name) for each, runs in measured]
+    published_on = own_set if own_set in stand_ins else dataset.name
+    rows = [_row(each, runs, recipe["protocol"], published_on) for each, runs in measured]
     if rows:
         header = list(dict.fromkeys(key for row in rows for key in row))
         header.append(header.pop(header.index("note")))
