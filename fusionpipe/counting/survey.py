@@ -39,7 +39,7 @@ def survey(
 ) -> list[Field]:
     """Return the readable fields. `corrections` are by image, and `spool` takes the pictures."""
     device = pick_device(model.device) if any(block.weights for block in model.blocks) else "cpu"
-    reader = FieldReader(model, Extractor(model.blocks, device), corrections, spool, PAGE_PIXELS / len(photos))
+    reader = FieldReader(model, Extractor(model.blocks, device).open(), corrections, spool, PAGE_PIXELS / len(photos))
     fields = list(each_photo("Counting", photos, reader.read))
     _mark_unfit(fields)
     fit = [cell for field in fields for cell in field.cells if not cell.unfit]

@@ -4,6 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from fusionpipe.store.features import BlockStores, intact, read_columns
 
 SHARD_SECONDS, SHARD_ROWS = 15, 4096  # the most work that a kill can cost, and the most rows held in memory
 CLUSTER_ROWS = 512
+WRITERS = 4  # stores that are assembled at once; much of that is waiting for the disk
 Item = tuple[Source, tuple[str, ...]]  # an image, and its key for each block
 Job = tuple[tuple[Block, ...], list[BlockStores], list[Item], str, list[str]]
 
@@ -80,10 +82,14 @@ def _extract(
         ]
         with progress(title, len(items)) as advance:
             run_jobs(scheduler, _write_shards, jobs, advance)
-    for block in blocks:
+
+    def assemble(block: Block) -> None:
         provenance = {"block": block.label, "recipe": json.dumps(block.recipe), "arithmetic": number[block]}
         made = {"dataset": dataset.title, "fusionpipe": __version__, "created": f"{datetime.now(UTC):%FT%TZ}"}
         places[block].assemble(dataset.paths, keys[block], provenance | made)
+
+    with ThreadPoolExecutor(WRITERS) as pool:
+        list(pool.map(assemble, blocks))
     cached_extractor.cache_clear()  # free the networks' memory for the next stage
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from fusionpipe.cells.views import View
 from fusionpipe.console import notice
 from fusionpipe.errors import InputError
 from fusionpipe.extractors.blocks import Block
-from fusionpipe.networks.inference import BATCH, open_network
-from fusionpipe.parallel import in_batches
+from fusionpipe.networks.catalogue import TIMM_SIDES
+from fusionpipe.networks.inference import BATCH, GPU_BATCH, Runner, open_network
+from fusionpipe.parallel.batches import Setup, in_batches
 
+AHEAD_BYTES = 1e9  # of images that may wait for the networks to load
 Item = TypeVar("Item")
 Rows = list[np.ndarray]  # a matrix for each block
 Input = tuple[View, int]  # what a network sees, and its side
@@ -39,26 +41,38 @@ Prepared = tuple[list[Any], dict[Input, np.ndarray], dict[Block | Shown, list[An
 
 class Extractor:
     def __init__(self, blocks: Sequence[Block], device: str = "cpu") -> None:
-        self.blocks = list(blocks)
-        self.runners = {
-            block: open_network(block.weights, block.layer, block.size, block.turns, device, block.precision)
-            for block in blocks
-            if block.weights
-        }
-        self.batch = max((runner.batch for runner in self.runners.values()), default=BATCH)
-        plain = [Shown.to(block) if block.function else block for block in self.blocks if block not in self.runners]
-        views = {(block.view, runner.size) for block, runner in self.runners.items()}
-        self._prepare = partial(prepare, views=views, blocks=plain)
+        self.blocks, self.device, self.runners = list(blocks), device, dict[Block, Runner]()
+        self.networks = {block: block.weights for block in blocks if block.weights}
+        self.batch = GPU_BATCH if self.networks and device != "cpu" else BATCH
+        self.inputs = {block: (block.view, self._side(block)) for block in self.networks}
+        plain = [Shown.to(block) if block.function else block for block in self.blocks if not block.weights]
+        self._prepare = partial(prepare, views={*self.inputs.values()}, blocks=plain)
+
+    def open(self) -> Self:
+        """Load the networks, once. `stream` does so while its first images are prepared."""
+        for block, weights in self.networks.items():
+            if block not in self.runners:
+                settings = block.layer, block.size, block.turns, self.device, block.precision
+                self.runners[block] = open_network(weights, *settings)
+        return self
+
+    def _side(self, block: Block) -> int:
+        weights = self.networks[block]
+        known = block.size or weights.training.get("size") or TIMM_SIDES.get(weights.network)
+        return known or self.open().runners[block].size
 
     def stream(
         self, items: Sequence[Item], read: Read, name: Callable[[Item], object] = str
     ) -> Iterator[tuple[list[Item], Rows]]:
         """Yield batches of items with their rows, in order and in bounded memory. `name` is for errors."""
-        return in_batches(items, self.batch, partial(self._prepare, read=read), partial(self._finish, name=name))
+        each = sum(3 * side**2 for _, side in {*self.inputs.values()})
+        bounded = each and not any(block.function for block in self.blocks)  # a function's images have any size
+        setup = Setup(self.open, int(AHEAD_BYTES / each) if bounded else 0)
+        return in_batches(items, self.batch, partial(self._prepare, read=read), partial(self._finish, name=name), setup)
 
     def measure(self, pictures: Sequence[Picture]) -> Rows:
         """Return the rows of one batch that is already decoded."""
-        return self._finish(self._prepare(pictures, read=lambda picture: picture))[1]
+        return self.open()._finish(self._prepare(pictures, read=lambda picture: picture))[1]
 
     def _finish(self, prepared: Prepared, name: Callable[[Any], object] = str) -> tuple[list[Any], Rows]:
         kept, stacks, measured, notices = prepared
@@ -66,8 +80,8 @@ class Extractor:
             notice(message)
         rows = []
         for block in self.blocks if kept else ():
-            if runner := self.runners.get(block):
-                rows.append(runner.run(stacks[block.view, runner.size]))
+            if block.weights:
+                rows.append(self.runners[block].run(stacks[self.inputs[block]]))
             elif block.function:
                 rows.append(np.stack(list(map(block.function.measure, measured[Shown.to(block)], map(name, kept)))))
             else:

@@ -47,6 +47,8 @@ NETWORKS = {
     **dict.fromkeys(ABLATIONS, Architecture(size=112)),
     **dict.fromkeys(SMALL_CNNS, Architecture(size=64, milliseconds=2)),
 }
+# The sides that timm gives those with no `size`, so that images can be prepared before timm is imported.
+TIMM_SIDES = {name: 224 for name, each in NETWORKS.items() if not each.size} | {"inception_resnet_v2": 299}
 LAYERS = ("pool", "logits", "fc1", "fc2")
 
 

@@ -10,14 +10,14 @@ from fusionpipe.networks.devices import arithmetic
 from fusionpipe.networks.weights import Weights, find_weights
 
 Forward = Callable[[np.ndarray], np.ndarray]
-BATCH = 16
+BATCH, GPU_BATCH = 16, 128
 
 
 class Runner:
     """Turn RGB images of any size into rows of features, averaged over `turns` of the eight flips and turns."""
 
-    def __init__(self, forward: Forward, size: int, turns: int = 1, batch: int = BATCH) -> None:
-        self.forward, self.size, self.turns, self.batch = forward, size, turns, batch
+    def __init__(self, forward: Forward, size: int, turns: int = 1) -> None:
+        self.forward, self.size, self.turns = forward, size, turns
 
     def stack(self, images: Sequence[np.ndarray]) -> np.ndarray:
         batch = np.empty((len(images), self.size, self.size, 3), np.uint8)
@@ -51,7 +51,7 @@ def open_network(
         forward = OpenVinoForward(weights, layer, size, number)
         return Runner(forward, forward.size, turns)
     from fusionpipe.networks.build import load_layer
-    from fusionpipe.networks.on_gpu import GPU_BATCH, TorchForward
+    from fusionpipe.networks.on_gpu import TorchForward
 
     model = load_layer(weights, layer, size)
-    return Runner(TorchForward(model, device, number), model.network.size, turns, GPU_BATCH)
+    return Runner(TorchForward(model, device, number), model.network.size, turns)

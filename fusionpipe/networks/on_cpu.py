@@ -16,6 +16,7 @@ import numpy as np
 from huggingface_hub import constants
 from joblib import cpu_count
 
+from fusionpipe.errors import InputError
 from fusionpipe.files import atomic, digest, file_digest
 from fusionpipe.networks.catalogue import architecture
 from fusionpipe.networks.devices import core, openvino
@@ -66,14 +67,16 @@ def _threads(process: int) -> Executor:
 
 
 def _converted(weights: Weights, layer: str, size: int | None) -> Any:
-    """Return the graph. Its key hashes the weights anew, because a shared model file only claims their digest."""
-    sources = [file_digest(file) for file in (weights.path, *sorted(Path(__file__).parent.glob("*.py")))]
+    """Return the graph. It is kept under the weights' digest, so they are hashed anew before that."""
+    sources = [weights.digest, *map(file_digest, sorted(Path(__file__).parent.glob("*.py")))]
     libraries = [version(name) for name in ("openvino", "timm", "torch", "torchvision")]
     key = digest([weights.network, layer, size, weights.training.get("size"), weights.config, sources, libraries], 32)
     path = Path(constants.HF_ASSETS_CACHE, "fusionpipe", f"{key}.zip").expanduser()
     with suppress(OSError, zipfile.BadZipFile, KeyError):
         return _read(path)
     graph = _convert(weights, layer, size)
+    if file_digest(weights.path) != weights.digest:
+        raise InputError(f"{weights.path} changed during the run. Run it again.")
     with suppress(OSError, RuntimeError):  # a full or read-only disk costs only time
         _keep(graph, path)
         return _read(path)  # a graph that was read back rounds a little differently, and every run should agree

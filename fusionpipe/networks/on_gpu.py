@@ -11,8 +11,7 @@ import torch
 from fusionpipe.errors import InputError
 from fusionpipe.networks.build import Layer
 from fusionpipe.networks.devices import layout
-
-GPU_BATCH = 128
+from fusionpipe.networks.inference import GPU_BATCH
 
 
 @contextmanager

@@ -7,10 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 MANY = 2000  # images that repay the start of worker processes
 Step = Callable[[Any], Any]
+
+
+class Setup(NamedTuple):
+    """What `finish` needs done first. The calling thread does it, while up to `ahead` items are prepared."""
+
+    run: Callable[[], object]
+    ahead: int
 
 
 @dataclass
@@ -19,16 +26,24 @@ class Workers:
     count: int
     run: Callable[[Step, Any], Any]  # calls a step, in this process or another
 
-    def in_batches(self, items: Sequence[Any], size: int, prepare: Step, finish: Step | None = None) -> Iterator[Any]:
+    def in_batches(
+        self, items: Sequence[Any], size: int, prepare: Step, finish: Step | None = None, setup: Setup | None = None
+    ) -> Iterator[Any]:
         """Yield `finish(prepare(batch))`. `prepare` may run in another process; `finish` runs in this one."""
+        early: dict[int, Future] = {}
+        if setup:
+            for start in range(0, min(len(items), setup.ahead), size):
+                early[start] = self.threads.submit(self.run, prepare, items[start : start + size])
+            setup.run()
+            early = {start: future for start, future in early.items() if not future.cancel()}
 
-        def work(batch: Sequence[Any]) -> Any:
-            prepared = self.run(prepare, batch)
+        def work(start: int) -> Any:
+            prepared = early.pop(start).result() if start in early else self.run(prepare, items[start : start + size])
             return finish(prepared) if finish else prepared
 
         pending = deque[Future]()
         for start in range(0, len(items), size):
-            pending.append(self.threads.submit(work, items[start : start + size]))
+            pending.append(self.threads.submit(work, start))
             if len(pending) > 2 * self.count:
                 yield pending.popleft().result()
         while pending:
@@ -56,7 +71,9 @@ def workers_for(images: int) -> Iterator[Workers]:
         yield Workers(threads, cores, run)
 
 
-def in_batches(items: Sequence[Any], size: int, prepare: Step, finish: Step | None = None) -> Iterator[Any]:
+def in_batches(
+    items: Sequence[Any], size: int, prepare: Step, finish: Step | None = None, setup: Setup | None = None
+) -> Iterator[Any]:
     """Run `Workers.in_batches` on workers of its own."""
     with workers_for(len(items)) as workers:
-        yield from workers.in_batches(items, size, prepare, finish)
+        yield from workers.in_batches(items, size, prepare, finish, setup)

@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,16 +108,21 @@ def _open(path: Path) -> h5py.File:
 
 
 def _gather(places: list[tuple[Path, int]]) -> np.ndarray:
-    parts, order = [], []
-    for path in dict.fromkeys(path for path, _ in places):
-        positions = [position for position, place in enumerate(places) if place[0] is path]
-        rows, repeat = np.unique([places[position][1] for position in positions], return_inverse=True)
+    files: dict[Path, list[tuple[int, int]]] = defaultdict(list)
+    for position, (path, row) in enumerate(places):
+        files[path].append((position, row))
+    gathered = None
+    for path, pairs in files.items():
+        positions, rows = np.transpose(pairs)
         with _open(path) as file:
-            dense = rows[-1] - rows[0] < 2 * SLAB
-            data = file["features"][rows[0] : rows[-1] + 1][rows - rows[0]] if dense else file["features"][rows]
-        parts.append(data[repeat])
-        order += positions
-    return np.concatenate(parts)[np.argsort(order)]
+            if np.ptp(rows) < 2 * SLAB:
+                data, rows = file["features"][rows.min() : rows.max() + 1], rows - rows.min()
+            else:
+                distinct, rows = np.unique(rows, return_inverse=True)
+                data = file["features"][distinct]
+        gathered = np.empty((len(places), data.shape[1]), data.dtype) if gathered is None else gathered
+        gathered[positions] = data[rows]
+    return np.asarray(gathered)
 
 
 def _write(

@@ -4,8 +4,8 @@ import torch
 
 from fusionpipe.data.synthetic import smear
 from fusionpipe.networks.build import Layer, Network
-from fusionpipe.networks.inference import Runner
-from fusionpipe.networks.on_gpu import GPU_BATCH, TorchForward
+from fusionpipe.networks.inference import GPU_BATCH, Runner
+from fusionpipe.networks.on_gpu import TorchForward
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fusionpipe.data.synthetic import smear
+from fusionpipe.errors import InputError
 from fusionpipe.networks import on_cpu
 from fusionpipe.networks.inference import open_network
 from fusionpipe.networks.weights import find_weights
@@ -47,11 +48,14 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(kept, checkpoint):
     np.testing.assert_allclose(open_network(weights, "logits")(IMAGES), expected, atol=1e-5)
 
 
-def test_other_weights_that_claim_one_digest_are_kept_apart_and_the_cache_is_bounded(kept, checkpoint, monkeypatch):
-    weights = find_weights("test_resnet", checkpoint(seed=0))
+def test_weights_are_never_kept_under_another_digest_and_the_cache_is_bounded(kept, checkpoint, monkeypatch):
+    weights = find_weights("test_resnet", checkpoint(seed=0).rename(kept.with_name("first.safetensors")))
+    other = find_weights("test_resnet", checkpoint(seed=1))
+    with pytest.raises(InputError, match="changed during the run"):
+        open_network(replace(weights, path=other.path), "logits")
     first, (old,) = open_network(weights, "logits")(IMAGES), kept.iterdir()
     monkeypatch.setattr(on_cpu, "KEPT_BYTES", 1.5 * old.stat().st_size)
-    assert not np.allclose(open_network(replace(weights, path=checkpoint(seed=1)), "logits")(IMAGES), first)
+    assert not np.allclose(open_network(other, "logits")(IMAGES), first)
     (new,) = kept.iterdir()
     assert new != old
 
