@@ -1,10 +1,12 @@
 """Run experiments on a protocol's folds, sharing each selection and each Gram matrix among all that use it."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
@@ -13,6 +15,8 @@ from fusionpipe.experiments.protocols.splits import Splits
 from fusionpipe.learn.base import scores
 from fusionpipe.learn.choices import resolve
 from fusionpipe.learn.classifiers.svm import gram_fits
+from fusionpipe.learn.folds import Split
+from fusionpipe.learn.threads import cores, side_by_side
 from fusionpipe.model.assembly import Assembler, Experiment, Selected
 
 NEVER = -100
@@ -36,6 +40,15 @@ class Outcome:
     curves: dict[str, list[float]] = field(default_factory=dict)
 
 
+class Fit(NamedTuple):
+    scores: np.ndarray  # of the held-out rows
+    seconds: float
+    curves: dict[str, list[float]]
+
+
+Fold = tuple[list[Selected], int, list[Fit]]  # its selections, their width, and each experiment's fit
+
+
 class Evaluator:
     def __init__(self, blocks: Mapping[str, np.ndarray], labels: np.ndarray, splits: Splits, **settings: Any) -> None:
         """`settings` are the `Assembler`'s."""
@@ -49,41 +62,69 @@ class Evaluator:
         """Score experiments that share one fusion. `advance` is given 1 an experiment in all."""
         assembler, first, pairs = self.assembler, experiments[0], self.splits.pairs
         assembler.select(first, [train for train, _ in pairs], lambda done: advance(done * len(experiments) / 2))
+        threads, ended = self._threads(experiments), threading.Event()
+
+        def step() -> None:
+            if ended.is_set():
+                raise CancelledError
+            advance(0.5 / len(pairs))
+
+        def fold(pair: Split) -> Fold:
+            return self._fold(experiments, *pair, step)
+
+        together = 0 if threads == 1 else len(pairs) - (len(pairs) % threads == 1)  # an odd one gets all the cores
+        folds = side_by_side(fold, pairs[:together], threads, ended) + list(map(fold, pairs[together:]))
         outcomes = [Outcome(np.full((len(self.codes), len(self.classes)), np.nan, np.float32)) for _ in experiments]
-        settings = {"validation": self.splits.validation} if self.splits.validation else {}
-        for index, (train, held) in enumerate(pairs):
-            started = time.perf_counter()
-            fusion, selected = assembler.fusion(first, train)
+        for index, ((_, held), (selected, width, fits)) in enumerate(zip(pairs, folds, strict=True)):
             selecting = sum(each.seconds for each in selected)
-            X, new = (fusion.join(assembler.matrices(first), rows) for rows in (train, held))
-            models = [assembler.classifier(experiment, fusion, **settings) for experiment in experiments]
-            grams, crosses = (
-                [has_fit_parameter(m, "gram") for m in models],
-                [getattr(m, "takes_cross", 0) for m in models],
-            )
-            fused, room = time.perf_counter(), gram_fits(max(len(train), len(held)), assembler.memory)
-            gram = X @ X.T if room and any(grams) else None
-            multiplied = time.perf_counter()
-            products = {"cross": new @ X.T} if room and sum(crosses) > 1 else {}
-            crossed = time.perf_counter()
-            for outcome, takes_gram, takes_cross in zip(outcomes, grams, crosses, strict=True):
-                begun = time.perf_counter()
-                model = assembler.train(models.pop(0), first, X, train, gram=gram)
-                outcome.scores[held] = NEVER  # for a class that these training rows lack
-                outcome.scores[held[:, None], model.classes_] = scores(model, new, **(products if takes_cross else {}))
-                outcome.seconds += time.perf_counter() - begun + fused - started + selecting
-                outcome.seconds += (multiplied - fused if takes_gram else 0) + (
-                    crossed - multiplied if takes_cross else 0
-                )
+            for outcome, fit in zip(outcomes, fits, strict=True):
+                outcome.scores[held] = fit.scores
+                outcome.seconds += fit.seconds / (threads if index < together else 1) + selecting
                 outcome.selection_seconds += selecting
-                outcome.n_features += X.shape[1] / len(pairs)
-                _record(outcome, first, selected, model, index)
-                advance(0.5 / len(pairs))
-            del X, new, gram, products, model
+                outcome.n_features += width / len(pairs)
+                _record(outcome, first, selected, index)
+                outcome.curves |= {} if index else {f"mlp/{name}": curve for name, curve in fit.curves.items()}
         return outcomes
 
+    def _threads(self, experiments: Sequence[Experiment]) -> int:
+        """Return how many folds to fit at once. Others' classifiers may not bear threads, or may start their own."""
+        if not all(resolve("classifier", each.classifier).own and "tune" not in each.extras for each in experiments):
+            return 1
+        pairs = self.splits.pairs
+        rows, held = max(pairs, key=lambda pair: len(pair[0]))
+        width = sum(len(each.mean) for each in self.assembler.fusion(experiments[0], rows)[0].reductions_)
+        pair = np.sort(np.bincount(self.codes[rows]))[-2:].sum()
+        products = len(rows) * (len(rows) + len(held)) + pair**2 + 4 * min(width, len(rows)) ** 2
+        threads = min(cores(), len(pairs), int(self.assembler.memory * 1e9 / 4 / (products + 3 * len(rows) * width)))
+        return threads if threads**2 >= cores() else 1  # so few would leave more cores idle than one fold does
 
-def _record(outcome: Outcome, experiment: Experiment, selected: Sequence[Selected], model: Any, index: int) -> None:
+    def _fold(
+        self, experiments: Sequence[Experiment], train: np.ndarray, held: np.ndarray, step: Callable[[], None]
+    ) -> Fold:
+        assembler, first, started = self.assembler, experiments[0], time.perf_counter()
+        settings = {"validation": self.splits.validation} if self.splits.validation else {}
+        fusion, selected = assembler.fusion(first, train)
+        X, new = (fusion.join(assembler.matrices(first), rows) for rows in (train, held))
+        models = [assembler.classifier(experiment, fusion, **settings) for experiment in experiments]
+        grams = [has_fit_parameter(model, "gram") for model in models]
+        crosses = [getattr(model, "takes_cross", False) for model in models]
+        fused, room = time.perf_counter(), gram_fits(max(len(train), len(held)), assembler.memory)
+        gram = X @ X.T if room and any(grams) else None
+        multiplied = time.perf_counter()
+        products = {"cross": new @ X.T} if room and sum(crosses) > 1 else {}
+        crossed, fits = time.perf_counter(), []
+        for takes_gram, takes_cross in zip(grams, crosses, strict=True):
+            begun = time.perf_counter()
+            model = assembler.train(models.pop(0), first, X, train, gram=gram)
+            values = np.full((len(held), len(self.classes)), NEVER, np.float32)  # for a class that these rows lack
+            values[:, model.classes_] = scores(model, new, **(products if takes_cross else {}))
+            shared = fused - started + takes_gram * (multiplied - fused) + takes_cross * (crossed - multiplied)
+            fits.append(Fit(values, time.perf_counter() - begun + shared, getattr(model, "curves_", {})))
+            step()
+        return selected, X.shape[1], fits
+
+
+def _record(outcome: Outcome, experiment: Experiment, selected: Sequence[Selected], index: int) -> None:
     for selection, found in zip(experiment.selections, selected, strict=True):
         for block, reduction in zip(selection.blocks, found.reductions, strict=True):
             selector, columns = reduction.selector, range(len(reduction.mean))
@@ -98,5 +139,3 @@ def _record(outcome: Outcome, experiment: Experiment, selected: Sequence[Selecte
                 outcome.selected.setdefault(block, Counter()).update(columns)
         if found.curve:
             outcome.curves[f"aco/{'+'.join(selection.blocks)}/{index + 1}"] = found.curve
-    if index == 0:
-        outcome.curves |= {f"mlp/{name}": curve for name, curve in getattr(model, "curves_", {}).items()}

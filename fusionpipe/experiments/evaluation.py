@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix
 
 from fusionpipe import __version__
 from fusionpipe.cells.views import View
@@ -19,7 +18,7 @@ from fusionpipe.experiments.images import ImageSet
 from fusionpipe.experiments.protocols import make_splits
 from fusionpipe.experiments.protocols.splits import Rows, Scored, Splits
 from fusionpipe.experiments.results import Details, Predictions, Result, Row, load_result, save_result, set_current
-from fusionpipe.experiments.statistics import class_intervals, summarise
+from fusionpipe.experiments.statistics import class_intervals, confusion, summarise
 from fusionpipe.files import digest
 from fusionpipe.networks.weights import Weights
 from fusionpipe.specs import SplitSpec
@@ -87,7 +86,7 @@ class Evaluation:
             values |= {"experiment": digest([like or settings, self.data], 8), "data": self.data, "folds": self.folds}
             now = f"{datetime.now(UTC):%FT%T.%fZ}"
             row = Row(**values, seed=self.seed, n_features=round(outcome.n_features), finished=now)
-            matrix = confusion_matrix(truth, scores.argmax(1), labels=range(len(classes))).tolist()
+            matrix = confusion(truth, scores).tolist()
             right = scores.argmax(1) == truth
             folds = [right[np.isin(rows, held)] for _, held in self.splits.pairs]
             more["by_fold"] = [[len(fold), int(fold.sum())] for fold in folds if len(fold)]

@@ -12,14 +12,20 @@ HEADLINES = "accuracy", "balanced_accuracy", "macro_f1"
 RATES = "sensitivity", "specificity", "precision", "f1"
 
 
+def confusion(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Count the images of each true class, in rows, by the class that they were called."""
+    classes = scores.shape[1]
+    return np.bincount(truth * classes + scores.argmax(1), minlength=classes**2).reshape(classes, classes)
+
+
 def per_class(matrix: np.ndarray) -> dict[str, np.ndarray]:
     """Return each class's counts and rates against the rest. A rate with nothing to divide by is NaN."""
     tp = matrix.diagonal()
     fp, fn = matrix.sum(0) - tp, matrix.sum(1) - tp
     tn = matrix.sum() - tp - fp - fn
+    hits, whole = _fractions(np.array([[tp, tp + fn, tp + fp]]))
     with np.errstate(invalid="ignore"):
-        rates = {"sensitivity": tp / (tp + fn), "specificity": tn / (tn + fp), "precision": tp / (tp + fp)}
-        return rates | {"f1": 2 * tp / (2 * tp + fp + fn), "tp": tp, "fp": fp, "tn": tn, "fn": fn}
+        return dict(zip(RATES, (hits / whole)[0], strict=True)) | {"tp": tp, "fp": fp, "tn": tn, "fn": fn}
 
 
 def summarise(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray, seed: int = 0) -> dict[str, float | None]:

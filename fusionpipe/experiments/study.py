@@ -22,7 +22,7 @@ from fusionpipe.files import digest, file_digest, read_cache, write_json
 from fusionpipe.learn.catalogue import CLASSIFIERS, method_of
 from fusionpipe.learn.folds import assign_parts, k_folds
 from fusionpipe.learn.scaling import moments, standardise
-from fusionpipe.learn.selectors.subsets import class_sums, relevance
+from fusionpipe.learn.selectors.relevance import class_sums, relevance
 from fusionpipe.model.assembly import Experiment
 from fusionpipe.model.calibration import sharpness
 from fusionpipe.store.features import intact, read_columns, read_rows

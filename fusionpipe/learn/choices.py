@@ -11,8 +11,8 @@ from fusionpipe.learn.catalogue import CLASSIFIERS, EXTRAS, SELECTORS, Method
 from fusionpipe.learn.classifiers.tuned import GRIDS, Tuned
 from fusionpipe.learn.classifiers.wrapped import WrappedClassifier, can_balance
 from fusionpipe.learn.dotted import LISTED, build, changed, own_code, text_of, value_of
+from fusionpipe.learn.foreign import size_parameter
 from fusionpipe.learn.naming import Typed, items, read, sweep, write
-from fusionpipe.learn.selectors.wrapped import WrappedSelector, size_parameter
 
 CATALOGUES: dict[str, Mapping[str, Method | None]] = {"selector": SELECTORS, "classifier": CLASSIFIERS}
 AUTOMATIC = ("widths", "names", "memory")  # an experiment sets these itself
@@ -192,6 +192,8 @@ def make_selector(name: Any, k: int | None = None, seed: int = 0) -> Any:
     if (choice := resolve("selector", name)).estimator is None:
         return None
     if not choice.own:
+        from fusionpipe.learn.selectors.wrapped import WrappedSelector
+
         return WrappedSelector(choice.estimator, k, seed)
     return configure(_fresh(choice, random_state=seed), **({"k": k} if k else {}))
 

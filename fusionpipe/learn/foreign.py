@@ -46,3 +46,7 @@ def _folded(estimator: Any) -> list[str]:
     """Return the `cv` parameters that split the very rows that `fit` is given: its own, or its pipeline steps'."""
     steps = [f"{name}__{key}" for name, step in getattr(estimator, "steps", ()) for key in _folded(step)]
     return ["cv"] if hasattr(estimator, "get_params") and "cv" in estimator.get_params(deep=False) else steps
+
+
+def size_parameter(selector: Any) -> str:
+    return next((key for key in ("k", "n_features_to_select", "max_features") if key in selector.get_params()), "")

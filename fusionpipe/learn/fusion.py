@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
 
@@ -11,7 +12,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fusionpipe.learn.base import FLOATS, fit_with
 from fusionpipe.learn.scaling import moments, standardise
-from fusionpipe.learn.selectors.subsets import Kept
+
+
+@dataclass
+class Kept:
+    """The columns that were chosen of a block: all that a model needs of a selector."""
+
+    columns_: np.ndarray
+    n_features_in_: int
 
 
 class Reduction:

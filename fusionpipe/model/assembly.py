@@ -2,21 +2,20 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from joblib import cpu_count
-from threadpoolctl import threadpool_limits
 
 from fusionpipe.errors import InputError
 from fusionpipe.extractors.blocks import Keep
 from fusionpipe.learn.base import fit_with
 from fusionpipe.learn.catalogue import EXTRAS, TOTAL
 from fusionpipe.learn.choices import configure, honoured, make_classifier, make_selector, resolve
+from fusionpipe.learn.classifiers.stacking import Ridges
 from fusionpipe.learn.fusion import Reduction, SerialFusion
 from fusionpipe.learn.selectors.sizing import choose_size
+from fusionpipe.learn.threads import cores, side_by_side
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,7 @@ class Assembler:
     memory: float = 3.0
     learnt: Mapping[str, np.ndarray] = field(default_factory=dict)  # the rows that a block's network was trained on
     selected: dict[tuple[Selection, bytes], Selected] = field(default_factory=dict)
-    ridges: dict[Any, Any] = field(default_factory=dict)  # the blocks' own models, in a late fusion
+    ridges: Ridges = field(default_factory=dict)  # the blocks' own models, in a late fusion
 
     def select(
         self, experiment: Experiment, sets: Sequence[np.ndarray], advance: Callable[[float], None] = lambda _: None
@@ -132,12 +131,14 @@ class Assembler:
         if not jobs:
             return advance(1)
         size = max(sum(self.blocks[block].nbytes for block in one.blocks) for one, _ in jobs)
-        threads = max(1, min(cpu_count(), len(jobs), int(self.memory * 1e9 / (4 * size))))
-        # One BLAS thread a job whatever the number of jobs, so that a selection does not depend on its company.
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
-            for (one, rows), result in zip(jobs, pool.map(lambda job: self._select(*job), jobs), strict=True):
-                self.selected[one, rows.tobytes()] = result._replace(seconds=result.seconds / threads)
-                advance(1 / len(jobs))
+        threads = max(1, min(cores(), len(jobs), int(self.memory * 1e9 / (4 * size))))
+
+        def run(job: tuple[Selection, np.ndarray]) -> None:
+            result = self._select(*job)
+            self.selected[job[0], job[1].tobytes()] = result._replace(seconds=result.seconds / threads)
+            advance(1 / len(jobs))
+
+        side_by_side(run, jobs, threads)  # even one job, so that a selection does not depend on its company
 
     def _select(self, selection: Selection, rows: np.ndarray) -> Selected:
         started, blocks = time.perf_counter(), [self.blocks[block] for block in selection.blocks]

@@ -25,9 +25,7 @@ from fusionpipe.learn.classifiers.adapted import Adapted
 from fusionpipe.learn.classifiers.frozen import FrozenLinear, FrozenSVC, FrozenTrees, freeze
 from fusionpipe.learn.classifiers.tuned import Tuned
 from fusionpipe.learn.classifiers.wrapped import WrappedClassifier
-from fusionpipe.learn.fusion import Reduction, SerialFusion
-from fusionpipe.learn.selectors.subsets import Kept
-from fusionpipe.learn.selectors.wrapped import WrappedSelector
+from fusionpipe.learn.fusion import Kept, Reduction, SerialFusion
 from fusionpipe.model.novelty import Head, NearestRow
 from fusionpipe.model.version1 import UPGRADES, StackWithFallback
 from fusionpipe.networks.published import Config
@@ -43,6 +41,8 @@ State = dict[str, Any]
 
 def write_model(path: Path, blocks: Sequence[Block], about: State, fitted: State) -> None:
     """Write the blocks with their weights, `about` as plain JSON, and the `fitted` objects."""
+    from fusionpipe.learn.selectors.wrapped import WrappedSelector
+
     with atomic(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
 
         def encode(value: Any) -> Any:

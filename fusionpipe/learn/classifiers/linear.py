@@ -60,7 +60,7 @@ class LDA(Linear):
         else:
             products *= 1 - shrinkage
             products.flat[:: len(products) + 1] += (ridge := shrinkage + 1e-8)  # columns may repeat each other
-            solve = partial(linalg.cho_solve, linalg.cho_factor(products, check_finite=False))
+            solve = partial(linalg.cho_solve, (np.linalg.cholesky(products).T, False))  # NumPy frees the GIL
             solved = (offsets - (1 - shrinkage) * rows.T @ solve(rows @ offsets)) / ridge if wide else solve(offsets)
         self.coef_ = freedom * solved.T / scale
         priors = counts * class_weights(codes, self.balance)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve, cholesky, lapack
+from scipy.linalg import cho_factor, cho_solve, lapack
 
 from fusionpipe.learn.kernel import RBF, kernel
 
 PENALTIES = (0.01, 0.1, 1.0, 10.0)
-CHUNK = 2048
+CHUNK, PANEL = 2048, 256
 FIRST = 600  # landmarks
 
 
@@ -19,6 +19,14 @@ def gaussian(A: np.ndarray, B: np.ndarray, gamma: float) -> np.ndarray:
 
 def chunks(rows: np.ndarray) -> list[np.ndarray]:
     return [rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK)]
+
+
+def _times_upper(A: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Multiply by a triangle, in place. SciPy's routine for that holds the GIL."""
+    for start in reversed(range(0, len(upper), PANEL)):
+        stop = start + PANEL
+        A[:, start:stop] = A[:, :stop] @ upper[:stop, start:stop]
+    return A
 
 
 def fit_ridge(
@@ -36,11 +44,11 @@ def fit_ridge(
     """
     size, exact = len(landmarks), landmarks.astype(float)
     inner = gaussian(exact, exact, gamma) + 1e-4 * np.eye(size)
-    whiten = lapack.dtrtri(cholesky(inner, check_finite=False))[0].astype(np.float32)
+    whiten = lapack.dtrtri(np.linalg.cholesky(inner).T)[0].astype(np.float32)
     scale, first = np.sqrt(weights)[:, None], np.empty((len(X), min(size, FIRST)), np.float32)
     gram, moment = np.zeros((size, size), np.float32), np.zeros((size, targets.shape[1]), np.float32)
     for chunk in chunks(np.arange(len(X))):
-        features = blas.strmm(1, whiten, gaussian(X[chunk], landmarks, gamma).T, trans_a=1, overwrite_b=1).T
+        features = _times_upper(gaussian(X[chunk], landmarks, gamma), whiten)
         features *= scale[chunk]
         gram += features.T @ features
         moment += features.T @ (targets[chunk] * scale[chunk])

@@ -9,12 +9,12 @@ from numpy.random import Generator
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from sklearn.utils import check_random_state
-from threadpoolctl import threadpool_limits
 
 from fusionpipe.learn.base import Classifier
 from fusionpipe.learn.classifiers.ridge import chunks, fit_ridge, gaussian
 from fusionpipe.learn.folds import Split, inner_folds
 from fusionpipe.learn.scaling import moments, standardise
+from fusionpipe.learn.threads import one_thread
 
 FOLDS = 4
 GAMMA = 0.3
@@ -70,7 +70,7 @@ class StackedClassifier(Classifier):
         self.gamma_, self.limit_ = GAMMA, LIMIT
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         # On small tables the BLAS threads of NumPy and of SciPy spend their time waiting for each other.
-        with threadpool_limits(1, "blas") if len(X) < SMALL else nullcontext():
+        with one_thread() if len(X) < SMALL else nullcontext():
             folds = inner_folds(labels, groups, FOLDS, int(rng.integers(2**31)))
             seen = np.zeros(len(X), bool) if seen is None else np.asarray(seen, bool)
             self._fit(X, labels, folds, seen, rng, {} if ridges is None else ridges)

@@ -6,11 +6,11 @@ from timeit import repeat
 from typing import Self
 
 import numpy as np
-from joblib import cpu_count
 from sklearn.utils import gen_batches
 
 from fusionpipe.learn.base import CELLS, Classifier, class_weights, favour
 from fusionpipe.learn.kernel import kernel
+from fusionpipe.learn.threads import cores
 
 
 def gram_fits(rows: int, memory: float) -> bool:
@@ -75,7 +75,7 @@ class KernelSVC(Classifier):
 
         largest = np.sort(np.bincount(codes))[-2:].sum()
         spare = int((self.memory * 1e9 / 4 - len(X) ** 2) // largest**2)
-        with ThreadPoolExecutor(1 if gram is None else max(1, min(cpu_count(), spare))) as pool:
+        with ThreadPoolExecutor(1 if gram is None else max(1, min(cores(), spare))) as pool:
             solved = list(pool.map(solve_pair, pairs))
         self.support_ = np.unique(np.concatenate([rows for rows, _, _ in solved]))
         self.support_vectors_ = X[self.support_]

@@ -4,7 +4,8 @@ import numpy as np
 
 from fusionpipe.learn.folds import inner_folds
 from fusionpipe.learn.scaling import moments, standardise
-from fusionpipe.learn.selectors.subsets import Subset, relevance
+from fusionpipe.learn.selectors.relevance import relevance
+from fusionpipe.learn.selectors.subsets import Subset
 
 MAX_ROWS = 20_000  # a larger training set is sampled: the search gains nothing from more
 FEW_ROWS = 400

@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 from scipy.linalg import lapack
 
+from fusionpipe.learn.selectors.relevance import class_sums
 from fusionpipe.learn.selectors.separation import RIDGE
-from fusionpipe.learn.selectors.subsets import class_sums
 
 
 class Fitness:

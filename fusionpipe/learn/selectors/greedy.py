@@ -3,7 +3,8 @@
 import numpy as np
 
 from fusionpipe.learn.scaling import moments, standardise
-from fusionpipe.learn.selectors.subsets import Subset, class_sums, relevance
+from fusionpipe.learn.selectors.relevance import class_sums, relevance
+from fusionpipe.learn.selectors.subsets import Subset
 
 RIDGE = 0.01  # added to the covariances of standardised columns
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from fusionpipe.learn.selectors.subsets import class_sums
+from fusionpipe.learn.selectors.relevance import class_sums
 
 SPREAD = 12.0
 RIDGE = 0.01  # added to the covariance of standardised columns

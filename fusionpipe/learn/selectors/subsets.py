@@ -1,6 +1,5 @@
 """Selectors that keep `k` of a block's columns."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,24 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fusionpipe.learn.base import FLOATS
 from fusionpipe.learn.scaling import moments, standardise
-
-
-def class_sums(Z: np.ndarray, codes: np.ndarray, classes: int) -> np.ndarray:
-    return np.eye(classes, dtype=Z.dtype)[codes].T @ Z
-
-
-def relevance(Z: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Return the share of each standardised column's variance that the classes explain. It ranks as ANOVA's F does."""
-    counts = np.bincount(codes)
-    return (class_sums(Z, codes, len(counts)) ** 2 / counts[:, None]).sum(0) / len(Z)
-
-
-@dataclass
-class Kept:
-    """The columns that were chosen of a block: all that a model needs of a selector."""
-
-    columns_: np.ndarray
-    n_features_in_: int
+from fusionpipe.learn.selectors.relevance import relevance
 
 
 class Subset(SelectorMixin, BaseEstimator):

@@ -7,15 +7,9 @@ from sklearn.base import clone
 
 from fusionpipe.errors import InputError
 from fusionpipe.learn.dotted import text_of
-from fusionpipe.learn.foreign import fit_foreign
+from fusionpipe.learn.foreign import fit_foreign, size_parameter
 from fusionpipe.learn.scaling import moments, standardise
 from fusionpipe.learn.selectors.subsets import Subset
-
-SIZES = "k", "n_features_to_select", "max_features"
-
-
-def size_parameter(selector: Any) -> str:
-    return next((key for key in SIZES if key in selector.get_params()), "")
 
 
 class WrappedSelector(Subset):
