@@ -11,6 +11,7 @@ from joblib import cpu_count
 USUAL = ["startup", "handcrafted", "deep", "svm", "aco", "sweep", "training", "host"]
 ON_REQUEST = [
     "waits",
+    "stages",
     "gpu",
     "scale",
     "selection",

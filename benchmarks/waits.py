@@ -11,12 +11,18 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
-from benchmarks.common import bccd_images, command, linked, report
+from benchmarks.common import bccd_images, command, labelled_blocks, linked, report, timed
+from benchmarks.svm import CUBIC
 from fusionpipe.data.known import data_folder
+from fusionpipe.learn.folds import k_folds
 
 RELEASE, TREE = "0018375", Path(__file__).resolve().parents[1]
-RECIPE = "morphology,dinov2"
+RECIPE, WIDE = "morphology,dinov2", "efficientnet_b0"
 
 
 def bccd(workspace, released):
@@ -25,6 +31,15 @@ def bccd(workspace, released):
     yield "the main job", command("classify", selector="aco", clf="cubic-svm", **given)
     yield "classify", command("classify", **given)
     yield "compare, 27 experiments", command("compare", **given, **({} if released else {"search": "alone"}))
+    yield "cubic SVM", command("classify", features=WIDE, clf="cubic-svm", protocol="grouped-cv", seed=1, **given)
+    if not released:
+        report("scikit-learn's folds of that cubic SVM", seconds=plain_svm(workspace))
+
+
+def plain_svm(workspace):
+    blocks, labels, groups = labelled_blocks(workspace, dataset="bccd", features=WIDE)
+    pipeline, folds = make_pipeline(StandardScaler(), SVC(**CUBIC)), k_folds(labels, groups, 5, 1)
+    return timed(cross_val_predict, pipeline, blocks[WIDE], labels, cv=folds, n_jobs=2)[0]
 
 
 def pbc(workspace, _):
