@@ -2,7 +2,7 @@
 
 Each holds a workspace made from synthetic smears: stores, results, a model for each classifier and trained weights,
 with four of the images and what the models predicted for them. v1-blocks.zip adds a model for every block and view.
-v2.zip has models of what version 2 added.
+v2.zip has models of what version 2 added. v3-weights.zip has weights of versions 2 and 3, and release 0.2.0's results.
 """
 
 import json
@@ -72,6 +72,27 @@ def test_version_2_models_predict_as_they_did(tmp_path):
     for name, values in expected.items():
         found = fusionpipe.load_model(tmp_path / f"models/{name}.fusionpipe").predict(sorted(tmp_path.glob("images/*")))
         np.testing.assert_allclose(found.filter(regex="^p_|^doubt"), values, atol=0.01, err_msg=name)
+
+
+@pytest.mark.parametrize("name", ["adapter", "configured"])
+def test_weights_of_versions_2_and_3_give_what_they_did(tmp_path, name):
+    with zipfile.ZipFile(Path(__file__).parent / "formats/v3-weights.zip") as archive:
+        archive.extractall(tmp_path)
+    block = fusionpipe.BlockExtractor("own@logits", weights=tmp_path / f"{name}.safetensors")
+    try:
+        found = block.transform(sorted(tmp_path.glob("images/*")))
+    except MissingWeights:
+        pytest.skip("needs the weights of DINOv2")
+    expected = json.loads((tmp_path / "expected.json").read_text())[name]
+    np.testing.assert_allclose(found, expected, atol=0.05 * np.abs(expected).max())  # made in bfloat16
+
+
+def test_the_results_of_release_0_2_open(tmp_path):
+    with zipfile.ZipFile(Path(__file__).parent / "formats/v3-weights.zip") as archive:
+        archive.extractall(tmp_path)
+    before = pd.read_csv(table := tmp_path / "results/smears/results.csv")
+    assert len(publish(table.parent)) == 2
+    pd.testing.assert_frame_equal(pd.read_csv(table)[before.columns], before)
 
 
 def test_no_constant_that_the_saved_images_miss_has_changed():
