@@ -12,13 +12,16 @@ def program() -> int:
     """Run `main` as a whole process. The libraries' objects live to its end, so it is no use to search them often."""
     gc.set_threshold(10_000)
     try:
-        return main()
+        return main(alone=True)
     finally:
         gc.freeze()
 
 
-def main(arguments: list[str] | None = None) -> int:
-    """Run a stage. The status is 0 when done, 2 for a fault in the input, and 1 for anything else."""
+def main(arguments: list[str] | None = None, alone: bool = False) -> int:
+    """Run a stage. The status is 0 when done, 2 for a fault in the input, and 1 for anything else.
+
+    `alone` says that nothing else runs in this process.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that cannot show a name must not end the run
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -29,8 +32,11 @@ def main(arguments: list[str] | None = None) -> int:
 
             from fusionpipe.arguments import parse
             from fusionpipe.errors import InputError
+            from fusionpipe.memory import own_process
             from fusionpipe.options import STAGES
 
+            if alone:
+                own_process()
             try:
                 name, given = parse(sys.argv[1:] if arguments is None else arguments)
                 stage = import_module(f"fusionpipe.stages.{name}")

@@ -3,9 +3,11 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +19,10 @@ from fusionpipe.learn.choices import resolve
 from fusionpipe.learn.classifiers.svm import gram_fits
 from fusionpipe.learn.folds import Split
 from fusionpipe.learn.threads import cores, side_by_side
+from fusionpipe.memory import kept_memory
 from fusionpipe.model.assembly import Assembler, Experiment, Selected
 
+Advance = Callable[[float], None]
 NEVER = -100
 REVISION = 1  # raise it when results change, so that finished experiments run again
 
@@ -46,7 +50,11 @@ class Fit(NamedTuple):
     curves: dict[str, list[float]]
 
 
-Fold = tuple[list[Selected], int, list[Fit]]  # its selections, their width, and each experiment's fit
+class Fold(NamedTuple):
+    selected: list[Selected]
+    width: int
+    fits: list[Fit]  # one for each experiment
+    share: float = 1  # of the machine, while it ran
 
 
 class Evaluator:
@@ -56,54 +64,41 @@ class Evaluator:
         self.codes = np.searchsorted(self.classes, labels)
         self.assembler = Assembler(blocks, self.codes, splits.groups, **settings)
 
-    def run(
-        self, experiments: Sequence[Experiment], advance: Callable[[float], None] = lambda _: None
-    ) -> list[Outcome]:
+    def run(self, experiments: Sequence[Experiment], advance: Advance = lambda _: None) -> list[Outcome]:
         """Score experiments that share one fusion. `advance` is given 1 an experiment in all."""
-        assembler, first, pairs = self.assembler, experiments[0], self.splits.pairs
-        assembler.select(first, [train for train, _ in pairs], lambda done: advance(done * len(experiments) / 2))
-        threads, ended = self._threads(experiments), threading.Event()
+        (outcomes,) = evaluate([(self, experiments)], advance)
+        return outcomes
 
-        def step() -> None:
-            if ended.is_set():
-                raise CancelledError
-            advance(0.5 / len(pairs))
+    def threads(self, experiments: Sequence[Experiment]) -> int:
+        """Return how many folds may be fitted at once. Others' classifiers may not bear threads, or start their own."""
+        if not all(resolve("classifier", each.classifier).own and "tune" not in each.extras for each in experiments):
+            return 1
+        rows, held = max(self.splits.pairs, key=lambda pair: len(pair[0]))
+        width = sum(matrix.shape[1] for matrix in self.assembler.matrices(experiments[0]))
+        pair = np.sort(np.bincount(self.codes[rows]))[-2:].sum()
+        products = len(rows) * (len(rows) + len(held)) + pair**2 + 3 * min(width, len(rows)) ** 2
+        return max(1, min(cores(), int(self.assembler.memory * 1e9 / 4 / (products + 3 * len(rows) * width))))
 
-        def fold(pair: Split) -> Fold:
-            return self._fold(experiments, *pair, step)
-
-        together = 0 if threads == 1 else len(pairs) - (len(pairs) % threads == 1)  # an odd one gets all the cores
-        folds = side_by_side(fold, pairs[:together], threads, ended) + list(map(fold, pairs[together:]))
+    def outcomes(self, experiments: Sequence[Experiment], folds: Iterable[Fold]) -> list[Outcome]:
+        pairs = self.splits.pairs
         outcomes = [Outcome(np.full((len(self.codes), len(self.classes)), np.nan, np.float32)) for _ in experiments]
-        for index, ((_, held), (selected, width, fits)) in enumerate(zip(pairs, folds, strict=True)):
-            selecting = sum(each.seconds for each in selected)
+        for index, ((_, held), (selected, width, fits, share)) in enumerate(zip(pairs, folds, strict=True)):
+            selecting = share * sum(each.seconds for each in selected)
             for outcome, fit in zip(outcomes, fits, strict=True):
                 outcome.scores[held] = fit.scores
-                outcome.seconds += fit.seconds / (threads if index < together else 1) + selecting
+                outcome.seconds += share * fit.seconds + selecting
                 outcome.selection_seconds += selecting
                 outcome.n_features += width / len(pairs)
-                _record(outcome, first, selected, index)
+                _record(outcome, experiments[0], selected, index)
                 outcome.curves |= {} if index else {f"mlp/{name}": curve for name, curve in fit.curves.items()}
         return outcomes
 
-    def _threads(self, experiments: Sequence[Experiment]) -> int:
-        """Return how many folds to fit at once. Others' classifiers may not bear threads, or may start their own."""
-        if not all(resolve("classifier", each.classifier).own and "tune" not in each.extras for each in experiments):
-            return 1
-        pairs = self.splits.pairs
-        rows, held = max(pairs, key=lambda pair: len(pair[0]))
-        width = sum(len(each.mean) for each in self.assembler.fusion(experiments[0], rows)[0].reductions_)
-        pair = np.sort(np.bincount(self.codes[rows]))[-2:].sum()
-        products = len(rows) * (len(rows) + len(held)) + pair**2 + 4 * min(width, len(rows)) ** 2
-        threads = min(cores(), len(pairs), int(self.assembler.memory * 1e9 / 4 / (products + 3 * len(rows) * width)))
-        return threads if threads**2 >= cores() else 1  # so few would leave more cores idle than one fold does
-
-    def _fold(
-        self, experiments: Sequence[Experiment], train: np.ndarray, held: np.ndarray, step: Callable[[], None]
-    ) -> Fold:
-        assembler, first, started = self.assembler, experiments[0], time.perf_counter()
+    def fold(self, experiments: Sequence[Experiment], pair: Split, step: Callable[[], None]) -> Fold:
+        """Fit each experiment on one fold, and call `step` after each."""
+        assembler, first, (train, held) = self.assembler, experiments[0], pair
         settings = {"validation": self.splits.validation} if self.splits.validation else {}
         fusion, selected = assembler.fusion(first, train)
+        started = time.perf_counter()
         X, new = (fusion.join(assembler.matrices(first), rows) for rows in (train, held))
         models = [assembler.classifier(experiment, fusion, **settings) for experiment in experiments]
         grams = [has_fit_parameter(model, "gram") for model in models]
@@ -121,7 +116,43 @@ class Evaluator:
             shared = fused - started + takes_gram * (multiplied - fused) + takes_cross * (crossed - multiplied)
             fits.append(Fit(values, time.perf_counter() - begun + shared, getattr(model, "curves_", {})))
             step()
-        return selected, X.shape[1], fits
+        return Fold(selected, X.shape[1], fits)
+
+
+Job = tuple[Evaluator, Sequence[Experiment]]
+
+
+def evaluate(jobs: Sequence[Job], advance: Advance) -> Generator[list[Outcome], None, None]:
+    """Yield each job's outcomes in turn. The folds of several share one queue, so that no core waits for a last one."""
+    for threads, alike in groupby(jobs, lambda job: job[0].threads(job[1])):
+        with closing(_folds(group := list(alike), threads, advance)) as folds:
+            for evaluator, experiments in group:
+                yield evaluator.outcomes(experiments, islice(folds, len(evaluator.splits.pairs)))
+
+
+def _folds(jobs: Sequence[Job], most: int, advance: Advance) -> Generator[Fold, None, None]:
+    tasks, ended = [(*job, pair) for job in jobs for pair in job[0].splits.pairs], threading.Event()
+    if (threads := min(most, len(tasks))) ** 2 < cores():  # so few would leave more cores idle than one fold does
+        threads = 1
+
+    def fit(task: tuple[Evaluator, Sequence[Experiment], Split]) -> Fold:
+        evaluator, experiments, pair = task
+
+        def step() -> None:
+            if ended.is_set():
+                raise CancelledError
+            advance(1 / len(evaluator.splits.pairs))
+
+        return evaluator.fold(experiments, pair, step)
+
+    together = 0 if threads == 1 else len(tasks) - (len(tasks) % threads == 1)  # an odd one gets all the cores
+    with kept_memory() if together else nullcontext():
+        with closing(side_by_side(fit, tasks[:together], threads, ended)) as folds:
+            yield from (fold._replace(share=1 / threads) for fold in folds)
+        for evaluator, experiments, pair in tasks[together:]:
+            if not together:  # selections can still be made side by side
+                evaluator.assembler.select(experiments[0], [train for train, _ in evaluator.splits.pairs])
+            yield fit((evaluator, experiments, pair))
 
 
 def _record(outcome: Outcome, experiment: Experiment, selected: Sequence[Selected], index: int) -> None:

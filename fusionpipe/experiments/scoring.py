@@ -1,15 +1,17 @@
 """Choose protocols, run the experiments that have no result yet, and save each as it ends."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from fusionpipe.console import duration, notice, progress, say
 from fusionpipe.data.dataset import Dataset
-from fusionpipe.experiments.evaluate import Evaluator, Outcome, revision_of
+from fusionpipe.experiments.evaluate import Advance, Evaluator, Outcome, evaluate, revision_of
 from fusionpipe.experiments.evaluation import Evaluation, Settings, start_evaluation
 from fusionpipe.experiments.features import FeatureSet
 from fusionpipe.experiments.images import ImageSet
@@ -52,11 +54,13 @@ def run_experiments(
     left = sum(len(batch) for _, batches in jobs for batch in batches)
     done = f", {count:,} already finished" if (count := len(experiments) * len(scorers) - left) else ""
     say(f"{len(experiments):,} experiment(s) under {', '.join(sets)}: {left:,} to run{done}")
-    if hardware.scheduler:
-        jobs = [(scorer, [batch]) for scorer, batches in jobs for batch in batches]
     if left:
         with progress("Scoring", left) as advance:
-            run_jobs(hardware.scheduler, Scorer.run, [job for job in jobs if job[1]], advance)
+            if hardware.scheduler:
+                apart = [(scorer, [batch]) for scorer, batches in jobs for batch in batches]
+                run_jobs(hardware.scheduler, Scorer.run, apart, advance)
+            else:
+                Scorer.run_all(jobs, advance)
     return [result for experiment in experiments for scorer in scorers for result in scorer.finished(experiment)]
 
 
@@ -94,16 +98,26 @@ class Scorer:
                 batches[experiment.fusion].append(experiment)
         return list(batches.values())
 
-    def run(self, batches: list[list[Experiment]], advance: Callable[[float], None] = lambda _: None) -> int:
-        features, evaluation = self.features, self.evaluation
-        matrices = {label: features.matrix(label) for label in {p.block for batch in batches for p in batch[0].parts}}
-        settings = {"seed": evaluation.seed, "memory": self.memory, "learnt": features.learnt}
-        evaluator = Evaluator(matrices, features.images.labels, evaluation.splits, **settings)
-        for batch in batches:
-            self._warn_if_slow(batch)
-            for experiment, outcome in zip(batch, evaluator.run(batch, advance), strict=True):
-                self._save(experiment, outcome)
-        return sum(map(len, batches))
+    def run(self, batches: list[list[Experiment]], advance: Advance = lambda _: None) -> int:
+        return Scorer.run_all([(self, batches)], advance)
+
+    @staticmethod
+    def run_all(jobs: Sequence[tuple["Scorer", list[list[Experiment]]]], advance: Advance) -> int:
+        """Run several protocols' batches, and return how many experiments that was."""
+        matrix, listed = cache(FeatureSet.matrix), []
+        for scorer, batches in jobs:
+            features, evaluation = scorer.features, scorer.evaluation
+            matrices = {part.block: matrix(features, part.block) for batch in batches for part in batch[0].parts}
+            settings = {"seed": evaluation.seed, "memory": scorer.memory, "learnt": features.learnt}
+            evaluator = Evaluator(matrices, features.images.labels, evaluation.splits, **settings)
+            for batch in batches:
+                scorer._warn_if_slow(batch)
+                listed.append((scorer, evaluator, batch))
+        with closing(evaluate([job[1:] for job in listed], advance)) as found:
+            for (scorer, _, batch), outcomes in zip(listed, found, strict=True):
+                for experiment, outcome in zip(batch, outcomes, strict=True):
+                    scorer._save(experiment, outcome)
+        return sum(len(batch) for _, _, batch in listed)
 
     def _save(self, experiment: Experiment, outcome: Outcome) -> None:
         features, selected = self.features, {}

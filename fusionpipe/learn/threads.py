@@ -1,7 +1,7 @@
 """Share the cores between fits. A fit alone leaves cores idle outside its matrix products, so several run at once."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -33,12 +33,12 @@ def one_thread() -> AbstractContextManager[Any]:
 
 def side_by_side(
     function: Callable[[Item], Done], items: Sequence[Item], threads: int, ended: Event | None = None
-) -> list[Done]:
+) -> Generator[Done, None, None]:
     """Map in that many threads, each with one for BLAS. After an error or Ctrl-C, `ended` tells the rest to stop."""
     quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)  # threads undo each other's filters
     with quiet, one_thread(), ThreadPoolExecutor(threads) as pool:
         try:
-            return list(pool.map(function, items))
+            yield from pool.map(function, items)
         except BaseException:
             if ended:
                 ended.set()

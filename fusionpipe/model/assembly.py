@@ -1,7 +1,7 @@
 """The one way to select, fuse and classify. Scoring and `fit` both go through it."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -121,24 +121,21 @@ class Assembler:
     selected: dict[tuple[Selection, bytes], Selected] = field(default_factory=dict)
     ridges: Ridges = field(default_factory=dict)  # the blocks' own models, in a late fusion
 
-    def select(
-        self, experiment: Experiment, sets: Sequence[np.ndarray], advance: Callable[[float], None] = lambda _: None
-    ) -> None:
+    def select(self, experiment: Experiment, sets: Sequence[np.ndarray]) -> None:
         """Make each of its selections on each set of rows, side by side, unless that was done already."""
         jobs = [
             (one, rows) for one in experiment.selections for rows in sets if (one, rows.tobytes()) not in self.selected
         ]
         if not jobs:
-            return advance(1)
+            return
         size = max(sum(self.blocks[block].nbytes for block in one.blocks) for one, _ in jobs)
         threads = max(1, min(cores(), len(jobs), int(self.memory * 1e9 / (4 * size))))
 
         def run(job: tuple[Selection, np.ndarray]) -> None:
             result = self._select(*job)
             self.selected[job[0], job[1].tobytes()] = result._replace(seconds=result.seconds / threads)
-            advance(1 / len(jobs))
 
-        side_by_side(run, jobs, threads)  # even one job, so that a selection does not depend on its company
+        list(side_by_side(run, jobs, threads))  # even one job, so that a selection does not depend on its company
 
     def _select(self, selection: Selection, rows: np.ndarray) -> Selected:
         started, blocks = time.perf_counter(), [self.blocks[block] for block in selection.blocks]

@@ -1,7 +1,5 @@
 """Things that slow torch's training on a CPU, and their cures."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,7 +8,7 @@ import torch
 from timm.models.vgg import ConvMlp
 from torch import nn
 
-TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # glibc's mallopt parameters
+from fusionpipe.memory import kept_memory
 
 
 @contextmanager
@@ -33,22 +31,14 @@ def tuned(network: nn.Module) -> Iterator[None]:
     fused = [vars(module) for module in network.modules() if getattr(module, "fused_attn", False)]
     for attention in fused:
         attention["fused_attn"] = False
-    # glibc hands large blocks back to the system at once, so every step would fault all its pages in again.
-    libc = ctypes.CDLL("libc.so.6") if platform.libc_ver()[0] == "glibc" else None
-    if libc:
-        libc.mallopt(MMAP_MAX, 0)
-        libc.mallopt(TRIM_THRESHOLD, -1)
     try:
-        yield
+        with kept_memory():
+            yield
     finally:
         for layer in slow:
             del vars(layer)["forward"]
         for attention in fused:
             attention["fused_attn"] = True
-        if libc:
-            for parameter, usual in (MMAP_MAX, 65536), (MMAP_THRESHOLD, 32 << 20), (TRIM_THRESHOLD, 64 << 20):
-                libc.mallopt(parameter, usual)
-            libc.malloc_trim(0)
 
 
 def _in_fp32(module: nn.Conv2d, x: torch.Tensor) -> torch.Tensor:

@@ -23,7 +23,6 @@ def run(classifiers, **settings):
     """Return the scores, and the threads that folds ran in."""
     used, evaluator = set(), evaluate.Evaluator(BLOCKS, LABELS, PLAN, **settings)
     experiments = [Experiment((Part("x"),), name) for name in classifiers]
-    evaluator.assembler.select(experiments[0], [train for train, _ in PLAN.pairs])
     outcomes = evaluator.run(experiments, lambda _: used.add(threading.get_ident()))
     return np.array([outcome.scores for outcome in outcomes]), used
 
@@ -48,7 +47,7 @@ def test_a_limit_on_blas_limits_the_threads():
 def test_an_error_tells_running_jobs_to_stop():
     ended, started = threading.Event(), time.monotonic()
     with pytest.raises(ZeroDivisionError):
-        side_by_side(lambda number: 1 / number and ended.wait(30), [0, 1], 2, ended)
+        list(side_by_side(lambda number: 1 / number and ended.wait(30), [0, 1], 2, ended))
     assert ended.is_set() and time.monotonic() - started < 30
 
 
