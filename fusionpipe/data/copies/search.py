@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 
+import numba
 import numpy as np
 
 TREES = 4
@@ -32,12 +33,22 @@ def _neighbours(points: np.ndarray, group: np.ndarray, seed: list[int]) -> tuple
     """For each point, the likest one of another group in its leaf. Products of int8 are exact in float32."""
     likeness, nearest = np.zeros(len(points), np.int16), np.zeros(len(points), np.int32)
     for leaf in _leaves(points, np.random.default_rng(seed)):
-        block, labels = points[leaf].astype(np.float32), group[leaf]
-        products = block @ block.T.copy()
-        np.putmask(products, labels[:, None] == labels, 0)
-        closest = products.argmax(axis=1)
-        likeness[leaf], nearest[leaf] = products[np.arange(len(leaf)), closest], leaf[closest]
+        block = points[leaf].astype(np.float32)
+        likeness[leaf], rank = np.divmod(_best(block @ block.T.copy(), group[leaf]), LEAF)
+        nearest[leaf] = leaf[LEAF - 1 - rank]
     return likeness, nearest
+
+
+@numba.njit(nogil=True, cache=True)
+def _best(products: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each row's largest product in another group. Its place goes in the low bits, for a quick loop."""
+    best = np.empty(len(labels), np.int32)
+    for i in range(len(labels)):
+        row, own, top = products[i], labels[i], np.int32(0)
+        for j in range(len(labels)):
+            top = max(top, np.int32(np.int32(row[j]) * (labels[j] != own) * LEAF + LEAF - 1 - j))
+        best[i] = top
+    return best
 
 
 def _leaves(points: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
