@@ -12,7 +12,8 @@ from fusionpipe.console import notice
 from fusionpipe.errors import InputError
 from fusionpipe.extractors.blocks import Block
 from fusionpipe.networks.catalogue import TIMM_SIDES
-from fusionpipe.networks.inference import BATCH, GPU_BATCH, Runner, open_network
+from fusionpipe.networks.inference import BATCH, GPU_BATCH, Runner, needs_torch, open_network
+from fusionpipe.networks.weights import Weights
 from fusionpipe.parallel.batches import Setup, in_batches
 
 AHEAD_BYTES = 1e9  # of images that may wait for the networks to load
@@ -50,11 +51,13 @@ class Extractor:
 
     def open(self) -> Self:
         """Load the networks, once. `stream` does so while its first images are prepared."""
-        for block, weights in self.networks.items():
-            if block not in self.runners:
-                settings = block.layer, block.size, block.turns, self.device, block.precision
-                self.runners[block] = open_network(weights, *settings)
+        for block, weights in self._unopened():
+            settings = block.layer, block.size, block.turns, self.device, block.precision
+            self.runners[block] = open_network(weights, *settings)
         return self
+
+    def _unopened(self) -> list[tuple[Block, Weights]]:
+        return [(block, weights) for block, weights in self.networks.items() if block not in self.runners]
 
     def _side(self, block: Block) -> int:
         weights = self.networks[block]
@@ -67,7 +70,8 @@ class Extractor:
         """Yield batches of items with their rows, in order and in bounded memory. `name` is for errors."""
         each = sum(3 * side**2 for _, side in {*self.inputs.values()})
         bounded = each and not any(block.function for block in self.blocks)  # a function's images have any size
-        setup = Setup(self.open, int(AHEAD_BYTES / each) if bounded else 0)
+        in_python = any(needs_torch(own, block.layer, block.size, self.device) for block, own in self._unopened())
+        setup = Setup(self.open, int(AHEAD_BYTES / each) if bounded else 0, in_python)
         return in_batches(items, self.batch, partial(self._prepare, read=read), partial(self._finish, name=name), setup)
 
     def measure(self, pictures: Sequence[Picture]) -> Rows:

@@ -34,6 +34,12 @@ class Runner:
         return self.run(self.stack(images))
 
 
+def needs_torch(weights: Weights, layer: str | None, size: int | None, device: str) -> bool:
+    from fusionpipe.networks.on_cpu import kept_at
+
+    return device != "cpu" or not kept_at(weights, layer, size).exists()
+
+
 def open_network(
     weights: Weights | str,
     layer: str | None = None,

@@ -66,12 +66,17 @@ def _threads(process: int) -> Executor:
     return ThreadPoolExecutor(cpu_count())  # by process, because a fork inherits no threads
 
 
-def _converted(weights: Weights, layer: str, size: int | None) -> Any:
-    """Return the graph. It is kept under the weights' digest, so they are hashed anew before that."""
+def kept_at(weights: Weights, layer: str | None, size: int | None) -> Path:
+    """Return where the converted network is, or will be."""
     sources = [weights.digest, *map(file_digest, sorted(Path(__file__).parent.glob("*.py")))]
     libraries = [version(name) for name in ("openvino", "timm", "torch", "torchvision")]
     key = digest([weights.network, layer, size, weights.training.get("size"), weights.config, sources, libraries], 32)
-    path = Path(constants.HF_ASSETS_CACHE, "fusionpipe", f"{key}.zip").expanduser()
+    return Path(constants.HF_ASSETS_CACHE, "fusionpipe", f"{key}.zip").expanduser()
+
+
+def _converted(weights: Weights, layer: str, size: int | None) -> Any:
+    """Return the graph. It is kept under the weights' digest, so they are hashed anew before that."""
+    path = kept_at(weights, layer, size)
     with suppress(OSError, zipfile.BadZipFile, KeyError):
         return _read(path)
     graph = _convert(weights, layer, size)

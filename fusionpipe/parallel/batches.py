@@ -18,6 +18,7 @@ class Setup(NamedTuple):
 
     run: Callable[[], object]
     ahead: int
+    holds_gil: bool = False  # threads that prepared items meanwhile would then only slow it
 
 
 @dataclass
@@ -32,7 +33,8 @@ class Workers:
         """Yield `finish(prepare(batch))`. `prepare` may run in another process; `finish` runs in this one."""
         early: dict[int, Future] = {}
         if setup:
-            for start in range(0, min(len(items), setup.ahead), size):
+            ahead = 0 if setup.holds_gil and self.run is operator.call else setup.ahead
+            for start in range(0, min(len(items), ahead), size):
                 early[start] = self.threads.submit(self.run, prepare, items[start : start + size])
             setup.run()
             early = {start: future for start, future in early.items() if not future.cancel()}
