@@ -9,6 +9,7 @@ from fusionpipe.errors import InputError
 from fusionpipe.networks.catalogue import TORCHVISION
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+LONGEST_WAIT = 86_400  # seconds. Users of a mirror may set years, but httpcore2 2.19 overflows beyond 24 days.
 
 
 class MissingWeights(InputError):
@@ -52,6 +53,7 @@ def from_hub(repository: str, *files: str, revision: str | None = None) -> Path 
     for file in files:
         if isinstance(cached := try_to_load_from_cache(repository, file, revision=revision), str):
             return Path(cached)
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)  # it overrides any argument
     for file in files:
         try:  # This fails once, where a download would retry for minutes.
             get_hf_file_metadata(hf_hub_url(repository, file, revision=revision), timeout=constants.HF_HUB_ETAG_TIMEOUT)
