@@ -84,7 +84,8 @@ def test_weights_of_versions_2_and_3_give_what_they_did(tmp_path, name):
     except MissingWeights:
         pytest.skip("needs the weights of DINOv2")
     expected = json.loads((tmp_path / "expected.json").read_text())[name]
-    np.testing.assert_allclose(found, expected, atol=0.05 * np.abs(expected).max())  # made in bfloat16
+    rounding = {"adapter": 0.25, "configured": 0.01}  # the first was made in bfloat16, and is 0.19 from fp32
+    np.testing.assert_allclose(found, expected, atol=rounding[name])
 
 
 def test_the_results_of_release_0_2_open(tmp_path):
