@@ -2,7 +2,7 @@
 
 from fusionpipe.numba_cache import ensure_numba_cache as _ensure_numba_cache
 
-__version__ = "0.1.1"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False  # importing `typing` would delay the command line's answer to Ctrl-C
 if TYPE_CHECKING:
