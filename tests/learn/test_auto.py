@@ -93,3 +93,13 @@ def test_fusions_share_a_blocks_model_only_where_it_is_the_same():
     assert np.array_equal(shared.predict_proba(X), AutoClassifier((8, 5)).fit(X, y).predict_proba(X))
     AutoClassifier().fit(X[:, :8], y, groups=np.arange(120) // 6, ridges=ridges)
     assert len(ridges) == 3
+
+
+def test_the_svm_learns_from_a_sample_of_a_large_set_with_every_class(monkeypatch):
+    monkeypatch.setattr("fusionpipe.learn.classifiers.auto.SVM_ROWS", 60)
+    y = np.repeat([0, 1, 2], [300, 298, 2])
+    X = np.random.default_rng(0).normal(size=(600, 20)) + 3 * np.eye(3, 20)[y]
+    model = AutoClassifier().fit(X, y)
+    assert len(model.svm_.support_) <= 63
+    assert model.svm_.classes_.tolist() == [0, 1, 2]
+    assert model.score(X, y) > 0.95

@@ -10,6 +10,7 @@ from fusionpipe.learn.folds import Split
 from fusionpipe.learn.kernel import RBF
 
 COST = 5
+SVM_ROWS = 19_000  # their Gram matrix fits in memory, and where classes overlap the time grows with their square
 PRIOR = 0.5  # the power of the training shares: 0 would give up accuracy, and 1 the rare classes
 
 
@@ -29,7 +30,9 @@ class AutoClassifier(StackedClassifier):
         self.log_prior_ = PRIOR * np.log(np.bincount(labels))
         shares = self.block_weights_ / self.block_weights_.sum()
         self.gains_ = np.sqrt(self.gamma_ * shares * X.shape[1] / np.diff(self.edges_)).astype(np.float32)
-        self.svm_ = KernelSVC(RBF, COST).fit(self._joined(X), labels)
+        classes = [rng.permutation(np.flatnonzero(labels == label)) for label in range(len(self.classes_))]
+        rows = np.sort(np.concatenate([own[: -(-len(own) * SVM_ROWS // len(X))] for own in classes]))
+        self.svm_ = KernelSVC(RBF, COST).fit(self._joined(X[rows]), labels[rows])
 
     def _joined(self, X: np.ndarray) -> np.ndarray:
         return np.hstack([self._block(X, index) * gain for index, gain in enumerate(self.gains_)])
