@@ -4,6 +4,7 @@ import argparse
 from dataclasses import fields
 from typing import Any, NoReturn
 
+from fusionpipe import __version__
 from fusionpipe.errors import InputError, choose
 from fusionpipe.options import STAGES
 from fusionpipe.options.base import check_names
@@ -17,6 +18,7 @@ class Parser(argparse.ArgumentParser):
 
 def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     parser = Parser(prog="fusionpipe", description="Classify white blood cells in microscope images.")
+    parser.add_argument("--version", action="version", version=f"fusionpipe {__version__}")
     stages = parser.add_subparsers(dest="stage", metavar="STAGE")
     for name, (options, text) in STAGES.items():
         stage = stages.add_parser(name, help=text, description=text, allow_abbrev=False)

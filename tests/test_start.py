@@ -9,6 +9,10 @@ from pathlib import Path
 import pytest
 
 import fusionpipe
+from fusionpipe.cli import main
+from fusionpipe.experiments import extraction
+from fusionpipe.extractors.blocks import make_block
+from fusionpipe.networks.weights import Weights
 
 INTERRUPT = """
 import signal, sys, time, types
@@ -56,3 +60,18 @@ def test_compiled_code_loads_from_a_read_only_install_with_no_home(first, tmp_pa
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path, env=environment)
     assert run.stdout.startswith(str(package)), run.stderr
     assert not list(scratch.iterdir())
+
+
+def test_the_version_is_named(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"fusionpipe {fusionpipe.__version__}\n"
+
+
+@pytest.mark.parametrize(("network", "ratio"), [("resnet50", 3), ("efficientnet_b0", 1)])
+def test_the_announced_time_is_longer_where_bfloat16_is_missed(network, ratio, monkeypatch):
+    block, seconds = make_block(network, "frame", "none", Weights(network, Path(), "")), []
+    monkeypatch.setattr(extraction, "duration", seconds.append)
+    for number in "bf16", "f32":
+        extraction._estimate({block: 1000}, "cpu", {block: number})
+    assert seconds[1] == pytest.approx(ratio * seconds[0])

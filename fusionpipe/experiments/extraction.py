@@ -18,7 +18,7 @@ from fusionpipe.extractors.blocks import Block
 from fusionpipe.extractors.catalogue import CELL_FOUND
 from fusionpipe.extractors.portable import for_worker, on_worker
 from fusionpipe.files import locked
-from fusionpipe.networks.catalogue import architecture
+from fusionpipe.networks.catalogue import WITHOUT_BF16, architecture
 from fusionpipe.networks.devices import arithmetic, pick_device
 from fusionpipe.parallel.cluster import run_jobs, spread
 from fusionpipe.specs import Hardware
@@ -67,7 +67,7 @@ def _extract(
             stored = next((path for path, _ in done[block].values()), None)
             columns = read_columns(stored) if stored else columns_of(block, sources[0].read(), sources[0].path)
             sent[block] = sent[block].with_columns(columns)
-    _estimate({block: len(set(keys[block]) - done[block].keys()) for block in blocks}, device)
+    _estimate({block: len(set(keys[block]) - done[block].keys()) for block in blocks}, device, number)
     needs: dict[tuple[Block, ...], list[Item]] = defaultdict(list)
     for row in {key: row for row, key in enumerate(dataset.hashes)}.values():
         if wanted := tuple(block for block in blocks if keys[block][row] not in done[block]):
@@ -98,7 +98,7 @@ def _arithmetic(blocks: Sequence[Block], device: str) -> tuple[str, list[str]]:
     return device, [arithmetic(b.weights.network, device, b.precision) if b.weights else "exact" for b in blocks]
 
 
-def _estimate(counts: dict[Block, int], device: str) -> None:
+def _estimate(counts: dict[Block, int], device: str, number: dict[Block, str]) -> None:
     """Give a rough time from typical costs; the progress bars then give the measured one."""
     from joblib import cpu_count
 
@@ -108,6 +108,7 @@ def _estimate(counts: dict[Block, int], device: str) -> None:
         if block.weights:
             usual = architecture(block.weights.network)
             cost = usual.milliseconds * block.turns * ((block.size or 224) / (usual.size or 224)) ** 2
+            cost *= WITHOUT_BF16 if usual.bf16 and number[block] == "f32" else 1
         seconds += count * cost / 1000 / (cpu_count() if device == "cpu" or not block.weights else 100)
     if any(counts.values()):
         say(f"Extracting features of {max(counts.values()):,} images on {device}: roughly {duration(seconds)}")

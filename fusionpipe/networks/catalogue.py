@@ -14,6 +14,7 @@ class Architecture:
     any_batch: bool = False  # whether a CPU gives the same rows, sooner, in batches of any size
 
 
+WITHOUT_BF16 = 3  # times as long as its `milliseconds`, for a network that could use bfloat16
 ADDITION_NET = "4b-additionnet"
 ABLATIONS = {  # name: (ConvMixer patch sizes, Swin patch sizes)
     "convmixer": ((2,), ()),
