@@ -44,7 +44,8 @@ def detect(frame: np.ndarray, least_score: float = LEAST_SCORE) -> list[Detectio
         return []
     votes = [_votes(answers, zoom) for zoom, answers in descend(frame)[-LEVELS:]]
     candidates = _merge(np.concatenate(votes), frame.shape[1::-1])
-    found = [cell if cell.score >= SURE else _second_look(frame, cell) for cell in candidates]
+    shown = [cell for cell in candidates if not _blank(frame[cell.top : cell.bottom, cell.left : cell.right])]
+    found = [cell if cell.score >= SURE else _second_look(frame, cell) for cell in shown]
     return sorted((cell for cell in found if cell.score >= least_score), key=lambda cell: (cell.top, cell.left))
 
 
@@ -99,6 +100,12 @@ def _merge(votes: np.ndarray, size: tuple[int, ...]) -> list[Detection]:
     return found
 
 
+def _blank(part: np.ndarray) -> bool:
+    """The network can take a plain, dark frame for one large cell."""
+    step = max(1, min(part.shape[:2]) // 32)
+    return bool(cv2.meanStdDev(cv2.blur(part[::step, ::step], (5, 5)))[1].max() < LEAST_CONTRAST)
+
+
 def _second_look(frame: np.ndarray, cell: Detection) -> Detection:
     """Average a candidate's logit with those that it gets when centred, turned over, and shown at two other sizes."""
     logits, glass = [np.log(cell.score / (1 - cell.score))], glass_of(frame)
@@ -108,8 +115,6 @@ def _second_look(frame: np.ndarray, cell: Detection) -> Detection:
         (left, top), (right, bottom) = np.maximum(np.rint([centre - 28 / zoom, centre + 28 / zoom]), 0).astype(int)
         method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
         part = cv2.resize(frame[top:bottom, left:right], None, fx=zoom, fy=zoom, interpolation=method)
-        if cv2.meanStdDev(cv2.blur(part, (5, 5)))[1].max() < LEAST_CONTRAST:
-            return replace(cell, score=0.0)
         x, y = part.shape[1::-1] - zoom * (centre - (left, top))
         seen = answer(cv2.flip(part, -1), glass)[..., CELL]
         down, across = STRIDE * np.indices(seen.shape) + 0.5

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fusionpipe.cells import pyramid
@@ -114,6 +114,8 @@ def test_red_cells_platelets_and_glare_are_not_cells():
 
 
 @given(st.integers(1, 700), st.integers(1, 700), st.tuples(*[st.integers(0, 255)] * 3), st.integers(0, 6))
+@example(400, 464, (0, 7, 5), 0)
+@example(580, 691, (1, 192, 225), 0)
 def test_a_blank_frame_of_any_shape_holds_nothing(height, width, colour, noise):
     frame = np.random.default_rng(0).normal(colour, noise, (height, width, 3)).clip(0, 255).astype(np.uint8)
     assert detect(frame) == []
