@@ -2,9 +2,11 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
 
@@ -19,7 +21,17 @@ def test_results_and_errors_come_back():
         assert run(bytes, 1 << 22) == bytes(1 << 22)
 
 
-def test_a_killed_run_leaves_no_workers():
+def test_each_thread_gets_its_own_array_and_no_file_stays(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with processes(2) as run, ThreadPoolExecutor(5) as threads:
+        arrays = list(threads.map(lambda n: run(lambda n: np.full(n * 9999, n), n), range(30)))
+        assert not list(tmp_path.glob("fusionpipe-*/*"))
+    assert all(np.array_equal(array, [n] * n * 9999) and array.flags.writeable for n, array in enumerate(arrays))
+    assert not list(tmp_path.glob("fusionpipe-*"))
+
+
+def test_a_killed_run_leaves_no_workers_and_no_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     code = """if True:
         import os, time
         from fusionpipe.parallel.processes import processes
@@ -28,9 +40,11 @@ def test_a_killed_run_leaves_no_workers():
             time.sleep(60)"""
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
         worker = psutil.Process(int(parent.stdout.readline()))
+        assert list(tmp_path.glob("fusionpipe-*"))
         parent.kill()
         parent.communicate(timeout=20)  # ends once the workers close their output; until then the parent is a zombie
     assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE or psutil.wait_procs([worker], 5)[0]
+    assert not list(tmp_path.glob("fusionpipe-*"))
 
 
 def test_ctrl_c_does_not_reach_a_worker_that_is_starting(capfd):
