@@ -79,7 +79,7 @@ def train_networks(
         details = runs[-1][0].details
         if fusing:
             networks = [find_weights(name, path) for path in trainer.files(details.weights)]
-            runs[-1] += fusing.score(evaluation, networks, note)
+            runs[-1] += fusing.score(evaluation, networks, details.settings, note)
         return details.validation_accuracy
 
     for evaluation, schedule in product(evaluations, schedules):

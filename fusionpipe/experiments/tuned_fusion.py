@@ -8,13 +8,14 @@ import numpy as np
 
 from fusionpipe.console import progress
 from fusionpipe.experiments.evaluate import Evaluator, Outcome
-from fusionpipe.experiments.evaluation import Evaluation
+from fusionpipe.experiments.evaluation import Evaluation, Settings
 from fusionpipe.experiments.features import FeatureSet
 from fusionpipe.experiments.inputs import Input
 from fusionpipe.experiments.results import IN_FOLDS, Result
 from fusionpipe.experiments.scoring import Scorer
 from fusionpipe.experiments.sweep import Methods, expand
 from fusionpipe.extractors.blocks import make_block
+from fusionpipe.files import digest
 from fusionpipe.model.assembly import Experiment
 from fusionpipe.networks.weights import Weights
 from fusionpipe.specs import BlockSpec, Hardware
@@ -34,15 +35,15 @@ class Fusing:
         expand(self.inputs, self.methods)
         Scorer(evaluation, FeatureSet(evaluation.images, self.inputs, self.hardware), self.hardware.memory)
 
-    def score(self, evaluation: Evaluation, networks: Sequence[Weights], note: str) -> list[Result]:
-        """`networks` has one for each of the evaluation's folds."""
+    def score(self, evaluation: Evaluation, networks: Sequence[Weights], training: Settings, note: str) -> list[Result]:
+        """`networks` has one for each of the evaluation's folds, and `training` says how they were made."""
         label = networks[0].network + IN_FOLDS if len(networks) > 1 else networks[0].path.stem
         blocks = [
             make_block(label, "cell", "none", own, None, self.spec.turns, self.spec.precision) for own in networks
         ]
         inputs = [[*self.inputs, Input(block.label, None, block)] for block in blocks]
         folds = [FeatureSet(evaluation.images, own, self.hardware) for own in inputs]
-        scorer = _FoldScorer(evaluation, folds[0], self.hardware.memory, folds)
+        scorer = _FoldScorer(evaluation, folds[0], self.hardware.memory, folds, training)
         experiments = expand(inputs[0], self.methods, note)
         if batches := scorer.unfinished(experiments):
             with progress("Scoring", sum(map(len, batches))) as advance:
@@ -53,6 +54,7 @@ class Fusing:
 @dataclass(frozen=True)
 class _FoldScorer(Scorer):
     folds: Sequence[FeatureSet]
+    training: Settings
 
     def __post_init__(self) -> None:
         """Each fold's network was trained without the images that the fold scores."""
@@ -75,6 +77,13 @@ class _FoldScorer(Scorer):
         for experiment, own in outcomes.items():
             self._save(experiment, _joined(own))
         return len(outcomes)
+
+    def _settings(self, experiment: Experiment) -> Settings:
+        """Networks in folds go by how they were trained, so that their seeds and protocols share a leaderboard row."""
+        settings = super()._settings(experiment)
+        if len(self.folds) > 1:
+            settings["blocks"][-1]["source"]["weights"] = digest(self.training | {"seed": 0})
+        return settings
 
 
 def _joined(folds: Sequence[Outcome]) -> Outcome:
