@@ -59,8 +59,8 @@ def test_a_network_trained_in_each_fold_is_fused_there_and_knows_no_held_out_lab
     fused, alone = (describe(board[name], "smears").paragraphs[0] for name in ("lda", "network"))
     assert "trained anew on each fold" in fused and "SHA-256" not in fused
     assert "cnn1 at 32 pixels was trained from random weights" in alone and "at most 12 epochs" in alone
-    for change in {"seed": 1}, {"epochs": 2}:
-        fusionpipe.train(**train | change, features="morphology", clf="lda")
+    for seed in 0, 1:
+        fusionpipe.train(**train | {"epochs": 1}, seed=seed, features="morphology", clf="lda")
     entries = leaderboard(load_results(Path("results/smears")))
     assert sorted(entry.seeds for entry in entries if entry.main.row.classifier == "lda") == [[0], [0, 1]]
     for index, path in enumerate(sorted(smears.glob("train/*/*"))):
