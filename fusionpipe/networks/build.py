@@ -22,6 +22,7 @@ from fusionpipe.networks.small_cnns import small_cnn
 from fusionpipe.networks.weights import Weights, base_of, timm_name
 
 FC_WIDTH = 4096
+FILLS = {"normal_", "uniform_", "kaiming_uniform_", "erfinv_", "mul_", "add_", "clamp_"}
 
 
 class Network(nn.Module):
@@ -80,12 +81,13 @@ class Layer(nn.Module):
         return logits if self.layer == "logits" else self.taken.pop().flatten(1)
 
 
-class _Zeros(torch.overrides.TorchFunctionMode):
-    """Start weights at zero: drawing random ones only to overwrite them takes most of the time to load a network."""
+class _Unfilled(torch.overrides.TorchFunctionMode):
+    """Leave new weights unset. Drawing random ones takes most of a load, even on the meta device."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (torch.Tensor.normal_, torch.Tensor.uniform_, nn.init.normal_, nn.init.kaiming_uniform_):
-            return nn.init.zeros_(args[0] if args else kwargs["tensor"])
+        first = args[0] if args else (kwargs or {}).get("tensor")
+        if isinstance(first, nn.Parameter) and func.__name__ in FILLS:
+            return first
         return func(*args, **kwargs or {})
 
 
@@ -93,7 +95,7 @@ def load(weights: Weights, size: int | None = None, classes: int | None = None, 
     """Build the network and load every one of its weights. With `classes`, its head is new, for fine-tuning."""
     name, config, state = weights.network, weights.config, read_tensors(weights.path)
     size = size or weights.training.get("size")
-    with torch.device("meta"):
+    with torch.device("meta"), _Unfilled():
         probe = Network(name, 2, size, config).body
         other = Network(name, 3, size, config).body.state_dict()
     head = [key for key, value in probe.state_dict().items() if value.shape != other[key].shape]
@@ -109,10 +111,12 @@ def load(weights: Weights, size: int | None = None, classes: int | None = None, 
             if need_head:
                 raise InputError(f"{weights.path} has no classification head, so {name} has no logits. Use @pool.")
             state = {key: value for key, value in state.items() if key not in head}
-        with nullcontext() if classes else _Zeros():
+        with nullcontext() if classes else _Unfilled():
             network = Network(name, classes or len(state.get(head[0], "..")), size, config)
         missing, extra = network.body.load_state_dict(state, strict=False)
         wrong = [key for key in missing if key not in head] + extra
+        for key in () if classes or wrong else missing:
+            network.body.state_dict()[key].zero_()
     except (RuntimeError, KeyError) as error:
         wrong = [str(error).splitlines()[-1].strip()]
     if wrong:

@@ -90,6 +90,15 @@ def test_torchvision_checkpoints_load(tmp_path):
     assert load(find_weights("googlenet", tmp_path / "g.pth"), classes=3).body.fc.out_features == 3
 
 
+@pytest.mark.parametrize("name", ["resnet10t", "vit_tiny_patch16_224", "convnext_atto"])
+def test_loading_leaves_no_weight_unset(name, tmp_path):
+    saved = timm.create_model(name, num_classes=0).state_dict()
+    torch.save(saved, tmp_path / "headless.pth")
+    loaded = load(find_weights(name, tmp_path / "headless.pth")).body.state_dict()
+    assert len(loaded) == len(saved) + 2
+    assert all((value == saved.get(key, 0)).all() for key, value in loaded.items())
+
+
 def test_wrong_weights_are_never_half_loaded(checkpoint, tmp_path):
     for name, file in ("resnet34", checkpoint("resnet18")), ("resnet10t", checkpoint("resnet18")):
         with pytest.raises(InputError, match="does not hold weights"):
