@@ -2,7 +2,8 @@
 
 Each holds a workspace made from synthetic smears: stores, results, a model for each classifier and trained weights,
 with four of the images and what the models predicted for them. v1-blocks.zip adds a model for every block and view.
-v2.zip has models of what version 2 added. v3-weights.zip has weights of versions 2 and 3, and release 0.2.0's results.
+v2.zip and v3.zip have models of what those versions added. v3-weights.zip has weights of versions 2 and 3, and
+release 0.2.0's results.
 """
 
 import json
@@ -64,11 +65,12 @@ def test_no_constant_that_a_version_1_model_needs_has_changed(tmp_path, name):
     assert found.flag.tolist() == expected["flag"]
 
 
-def test_version_2_models_predict_as_they_did(tmp_path):
-    with zipfile.ZipFile(Path(__file__).parent / "formats/v2.zip") as archive:
+@pytest.mark.parametrize(("version", "count"), [(2, 7), (3, 2)])
+def test_later_models_predict_as_they_did(tmp_path, version, count):
+    with zipfile.ZipFile(Path(__file__).parent / f"formats/v{version}.zip") as archive:
         archive.extractall(tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())
-    assert len(expected) == 7
+    assert len(expected) == count
     for name, values in expected.items():
         found = fusionpipe.load_model(tmp_path / f"models/{name}.fusionpipe").predict(sorted(tmp_path.glob("images/*")))
         np.testing.assert_allclose(found.filter(regex="^p_|^doubt"), values, atol=0.01, err_msg=name)
@@ -121,6 +123,6 @@ def test_newer_versions_are_refused_and_left_alone(saved, cli):
     with pytest.raises(fusionpipe.InputError, match="Upgrade"):
         publish(Path("results/smears"))
     with zipfile.ZipFile("new.model", "w") as archive:
-        archive.writestr("about.json", '{"format": 3}')
-    assert "format version 3" in cli("predict --model new.model --images images", 2)
+        archive.writestr("about.json", '{"format": 4}')
+    assert "format version 4" in cli("predict --model new.model --images images", 2)
     assert store.exists() and run.exists()

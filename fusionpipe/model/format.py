@@ -23,6 +23,7 @@ from fusionpipe.files import atomic, file_digest
 from fusionpipe.learn.catalogue import CLASSIFIERS, SELECTORS
 from fusionpipe.learn.classifiers.adapted import Adapted
 from fusionpipe.learn.classifiers.frozen import FrozenLinear, FrozenSVC, FrozenTrees, freeze
+from fusionpipe.learn.classifiers.taught import Taught
 from fusionpipe.learn.classifiers.tuned import Tuned
 from fusionpipe.learn.classifiers.wrapped import WrappedClassifier
 from fusionpipe.learn.fusion import Kept, Reduction, SerialFusion
@@ -31,10 +32,10 @@ from fusionpipe.model.version1 import UPGRADES, StackWithFallback
 from fusionpipe.networks.published import Config
 from fusionpipe.networks.weights import Weights, training_record
 
-FORMAT = 2
+FORMAT, WITHOUT_EXAMPLES = 3, 2  # version 3 adds `Taught`
 # The only classes that a file can name. Their names and fitted attributes are part of the format.
 SAVED = Reduction, SerialFusion, Kept, Tuned, Adapted, FrozenLinear, FrozenSVC, FrozenTrees, NearestRow, Head
-KINDS = {kind.__name__: kind for kind in (*SAVED, StackWithFallback)}
+KINDS = {kind.__name__: kind for kind in (*SAVED, Taught, StackWithFallback)}
 METHODS = {m.source.rpartition(".")[2]: m for m in [*SELECTORS.values(), *CLASSIFIERS.values()] if m and m.own}
 State = dict[str, Any]
 
@@ -62,7 +63,8 @@ def write_model(path: Path, blocks: Sequence[Block], about: State, fitted: State
             return {"$object": type(value).__name__, "state": vars(value)}
 
         archive.writestr("model.json", json.dumps(fitted, default=encode))
-        header = {"format": FORMAT, "fusionpipe": __version__, **about, "blocks": list(map(_describe, blocks))}
+        version = FORMAT if isinstance(fitted["classifier"], Taught) else WITHOUT_EXAMPLES
+        header = {"format": version, "fusionpipe": __version__, **about, "blocks": list(map(_describe, blocks))}
         archive.writestr("about.json", json.dumps(header, indent=1))
         for weights in {block.weights.digest: block.weights for block in blocks if block.weights}.values():
             name = f"files/{weights.digest}{weights.path.suffix}"

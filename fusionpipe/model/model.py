@@ -17,6 +17,7 @@ from fusionpipe.extractors.blocks import Block, finder_for
 from fusionpipe.extractors.extract import Extractor
 from fusionpipe.learn.base import scores
 from fusionpipe.learn.classifiers.adapted import Adapted
+from fusionpipe.learn.classifiers.taught import Taught
 from fusionpipe.learn.fusion import SerialFusion
 from fusionpipe.model.assembly import Assembler, Experiment
 from fusionpipe.model.calibration import calibrate
@@ -82,17 +83,22 @@ class Model:
         return cls(fusion=fusion, classifier=classifier, sharpness=sharpness, novelty=novelty, **known)
 
     def adapt(self, features: Sequence[np.ndarray], labels: np.ndarray, groups: np.ndarray, seed: int = 0) -> Self:
-        """Return this model, corrected by a few labelled rows of its blocks. Their spelling of a class wins."""
+        """Return this model, corrected by these rows and by any that it was adapted to. Their spelling wins."""
         names = {class_key(name): str(name) for name in [*self.classes, *np.unique(labels)]}
-        classes, rows, X = list(names.values()), np.arange(len(labels)), self.fusion.join(features)
+        classes, X, base = list(names.values()), self.fusion.join(features), (self.classifier, self.sharpness)
         codes = np.array([list(names).index(class_key(label)) for label in labels])
+        if isinstance(earlier := self.classifier, Taught):
+            base = earlier.correction.base, earlier.correction.sharpness
+            X, codes, groups = earlier.joined(X, codes, groups)
 
         def fit(rows: np.ndarray) -> Adapted:
-            return Adapted(self.classifier, self.sharpness, len(classes)).fit(X[rows], codes[rows])
+            return Adapted(*base, len(classes)).fit(X[rows], codes[rows])
 
+        rows = np.arange(len(X))
         sharpness = calibrate(lambda train, held: scores(fit(train), X[held]), codes, groups, rows, seed)
-        changes: Any = {"classifier": fit(rows), "novelty": self.novelty.taught(self.fusion, features, rows)}
-        return replace(self, classes=classes, sharpness=sharpness or ADAPTED_SHARPNESS, **changes)
+        classifier = Taught(fit(rows), sharpness or ADAPTED_SHARPNESS, X, codes, groups)
+        novelty = self.novelty.taught(self.fusion, features, rows[: len(labels)])
+        return replace(self, classes=classes, classifier=classifier, sharpness=1.0, novelty=novelty)
 
     def narrowed(self, classes: Sequence[str]) -> Self:
         """Return this model with only these labels to give. A cell that looks like none of them is doubted."""

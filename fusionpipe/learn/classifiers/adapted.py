@@ -15,7 +15,7 @@ OFFSET = 0.55  # a constant column, whose weights are the intercepts
 class Adapted:
     """A class-balanced ridge regression of what `base` gets wrong, on the rows' directions from their own centre.
 
-    Its classes are the base's, then any new ones. A class without examples keeps the base's whole opinion.
+    Its classes are the base's, then any new ones.
     """
 
     def __init__(self, base: Any, sharpness: float, classes: int) -> None:
@@ -26,18 +26,19 @@ class Adapted:
         self.trust_, self.offset_ = np.where(counts, TRUST, 1), OFFSET
         weights = (counts[counts > 0].mean() / counts[codes])[:, None]
         self.centre_ = (weights * X).mean(0)
-        rows, wanted = self._directions(X), np.eye(self.classes)[codes] - self._opinion(X)
+        rows, wanted = self._directions(X), np.eye(self.classes)[codes] - self.chances(X) * self.trust_
         self.coef_ = np.linalg.solve(
             rows.T @ (weights * rows) + PENALTY * np.eye(rows.shape[1]), rows.T @ (weights * wanted)
         )
         return self
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
-        return self._opinion(X) + self._directions(X) @ self.coef_
+        return self.chances(X) * self.trust_ + self._directions(X) @ self.coef_
 
-    def _opinion(self, X: np.ndarray) -> np.ndarray:
+    def chances(self, X: np.ndarray) -> np.ndarray:
+        """Return the base's probabilities."""
         chances = softmax(scores(self.base, X) * self.sharpness, axis=1)
-        return np.pad(chances, ((0, 0), (0, self.classes - chances.shape[1]))) * self.trust_
+        return np.pad(chances, ((0, 0), (0, self.classes - chances.shape[1])))
 
     def _directions(self, X: np.ndarray) -> np.ndarray:
         rows = X - self.centre_

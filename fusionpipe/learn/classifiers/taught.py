@@ -1,0 +1,55 @@
+"""Keep a correction's examples, and keep it from spreading to the classes that it has no examples of."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from fusionpipe.learn.base import CELLS, scores
+from fusionpipe.learn.classifiers.adapted import Adapted
+
+REACH = 1.5  # of a class's examples, in their usual squared distance to the nearest other one
+SAME = 1e-4  # the squared distance, over a row's squared length, within which two rows are of one image
+
+
+class Taught:
+    """A calibrated correction, whose scores are log probabilities.
+
+    Nothing shows the correction that a class without examples is still there. So where the base gives such a class,
+    the base's answer stands, unless the row is about as near to a class's examples as those are to each other.
+    """
+
+    def __init__(self, correction: Adapted, sharpness: float, X: np.ndarray, codes: np.ndarray, groups: np.ndarray):
+        self.correction, self.sharpness, self.X, self.codes, self.groups = correction, sharpness, X, codes, groups
+        self.reach = [REACH * _spacing(X[codes == code]) for code in np.unique(codes)]
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        old, taught = self.correction.chances(X), np.unique(self.codes)
+        new = softmax(scores(self.correction, X) * self.sharpness, axis=1)
+        far = np.min([_nearest(X, self.X[self.codes == c]) / r for c, r in zip(taught, self.reach, strict=True)], 0)
+        kept = np.delete(old, taught, 1).sum(1) * (1 - 1 / (1 + far**4))
+        return np.log(np.maximum(new + kept[:, None] * (old - new), 1e-30))
+
+    def joined(self, X: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> Any:
+        """Return these examples and its own. An image that is labelled again keeps only its new label."""
+        others = _nearest(self.X, X) > _same(self.X)
+        own = self.X[others], self.codes[others], self.groups[others] + groups.max() + 1
+        return map(np.concatenate, zip((X, codes, groups), own, strict=True))
+
+
+def _same(X: np.ndarray) -> float:
+    return SAME * float(np.square(X).sum(1).mean()) + 1e-12
+
+
+def _spacing(X: np.ndarray) -> float:
+    distances = _nearest(X, X, beyond=_same(X))
+    return float(np.median(distances)) if np.isfinite(distances).all() else _same(X)
+
+
+def _nearest(X: np.ndarray, others: np.ndarray, beyond: float = -np.inf) -> np.ndarray:
+    """Return each row's least squared distance to the others."""
+    lengths, found = np.einsum("ij,ij->i", others, others), []
+    for part in np.array_split(X, 1 + len(X) * len(others) // CELLS):
+        distances = np.square(part).sum(1)[:, None] - 2 * part @ others.T + lengths
+        found.append(distances.min(1, where=distances > beyond, initial=np.inf))
+    return np.concatenate(found).astype(float)
