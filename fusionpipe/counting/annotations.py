@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-from fusionpipe.counting.records import CORRECTED, CUT, SMALL, Box
+from fusionpipe.counting.records import CORRECTED, CUT, DUPLICATE, SMALL, Box
 from fusionpipe.data.tables import IMAGE_HEADINGS, SUFFIXES, heading, read_table
 from fusionpipe.errors import InputError
 
@@ -27,7 +27,8 @@ class Annotation:
     sample: str = ""
     cell: int | None = None
     fingerprint: str = ""
-    by_model: bool = False  # a row of cells.csv that nobody has changed
+    by_model: bool = False  # a row of cells.csv that nobody has given a label
+    cleared: bool = False  # one whose label was deleted
 
     def box(self, size: tuple[int, int]) -> Box | None:
         """Return the box in an image of this size, or None if it does not belong on such an image."""
@@ -73,9 +74,15 @@ def read_box_table(path: Path) -> list[Annotation]:
             edges = _numbers([row[side] for side in sides]) if any(row[side] for side in sides) else ()
             cell = None if edges else int(_numbers([row["cell"]])[0])
         label = row.get("label") or row.get("class", "")
-        written = "" if row.get("flag") in (CUT, SMALL) else row.get("predicted")
+        written = "" if row.get("flag", "").startswith((CUT, SMALL, DUPLICATE)) else row.get("predicted")
         untouched = "flag" in row and row["flag"] != CORRECTED and label in ("", written)
-        known = row.get("sample", ""), cell, row.get("fingerprint", ""), untouched
+        known = (
+            row.get("sample", ""),
+            cell,
+            row.get("fingerprint", ""),
+            untouched,
+            bool(untouched and written and not label),
+        )
         found.append(Annotation(row[image], label, edges, None, *known))
     if all(max(each.edges, default=2) < 1.5 for each in found):
         return [replace(each, frame=FRACTIONS) for each in found]

@@ -36,7 +36,13 @@ def gather(given: Sequence[Path], out: Path, classes: Sequence[str]) -> list[Ann
     spelling = {class_key(name): name for name in [*classes, NOT_A_CELL]}
     found = []
     for file in [*present, *given]:
-        for each in (each for each in read_box_table(file) if each.label and not each.by_model):
+        rows = read_box_table(file)
+        if cleared := [each.image for each in rows if each.cleared]:
+            notice(
+                f"{file.name} has no label for {len(cleared):,} counted cell(s), in {some(cleared, 3)}, so they keep "
+                f"the model's. To leave a cell out, label it '{NOT_A_CELL}'."
+            )
+        for each in (each for each in rows if each.label and not each.by_model):
             if (key := class_key(each.label.replace("-", " "))) not in spelling:
                 key = class_key(each.label)
             if key not in spelling:

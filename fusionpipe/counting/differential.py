@@ -16,7 +16,8 @@ from fusionpipe.files import atomic, keep_foreign, write_csv
 ENOUGH = 100  # white cells
 MOST_SHOWN = 12  # samples in the terminal
 NOT_WHITE = re.compile(
-    r"erythro|normoblast|\b(n?rbcs?|ebo|peb|art)\b|(\b|_)red.(blood.)?cell|platelet|thrombocyte|art[ei]fact|debris",
+    r"erythro|normoblast|\b(n?rbcs?|plts?|ebo|peb|art)\b|(\b|_)red.(blood.)?cell"
+    r"|platelet|thrombocyte|art[ei]fact|debris",
     re.IGNORECASE,
 )
 HEADER = ["sample", "class", "count", "share", "low", "high", "white_cells", "per_100_white_cells"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fusionpipe.data.scan import content_hash
 
 NOT_A_CELL = "not a cell"
-CUT, SMALL, CORRECTED = "cut by the border", "too small to classify", "corrected"
+CUT, SMALL, CORRECTED, DUPLICATE = "cut by the border", "too small to classify", "corrected", "duplicate of"
 
 
 class Box(NamedTuple):
@@ -79,7 +79,7 @@ class Cell:
     @property
     def flag(self) -> str:
         if other := self.same_as:
-            return f"duplicate of cell {other.number} in {other.photo.path}"
+            return f"{DUPLICATE} cell {other.number} in {other.photo.path}"
         return CORRECTED if self.correction else self.unfit or self.warning
 
 

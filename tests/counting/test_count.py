@@ -84,7 +84,11 @@ def test_a_cell_in_overlapping_fields_counts_once_in_its_own_sample(count, tmp_p
         Image.fromarray(part).save(file)
     cells, shared = count(images="overlap"), ((centres[:, 0] > 320) & (centres[:, 0] < 640)).sum()
     assert totals() == {"a": 12, "b": (centres[:, 0] < 640).sum()}
-    assert shared > 2 and list(cells.label[cells.flag.str.startswith("duplicate")]) == [""] * shared
+    twice = cells.flag.str.startswith("duplicate")
+    assert shared > 2 and list(cells.label[twice]) == [""] * shared
+    cells.assign(label=cells.label.mask(twice, cells.predicted)).to_csv("confirmed.csv", index=False)
+    assert list(count(images="overlap", corrections="confirmed.csv").flag).count("corrected") == shared
+    assert totals()["a"] == 12
 
 
 def test_cut_and_tiny_cells_are_flagged_and_in_no_share(count, fields):
@@ -119,14 +123,15 @@ def test_corrections_outlast_reruns_and_renames_but_skip_a_replaced_image(count,
     assert counts() == corrected
 
 
-def test_edited_outputs_are_kept_and_can_be_corrections(count):
+def test_edited_outputs_are_kept_and_can_be_corrections(count, capsys):
     count()
     cells = pd.read_csv("out/cells.csv")
-    cells.loc[0, "label"] = "basophil"
+    cells.loc[:1, "label"] = "basophil", ""
     cells.to_csv("out/cells.csv", index=False)
     Path("out/geojson/ann/one.geojson").write_text("mine")
     Path("out/corrections.csv").write_text(text := "path,cell,label\nbob/one.png,2,erythroblast\n")
     assert list(count(corrections="out/cells.csv").flag).count("corrected") == 2
+    assert "no label for 1 counted cell" in capsys.readouterr().err
     assert Path("out/corrections.csv").read_text() == text and len(list(Path("out").glob("cells-*.csv"))) == 1
     assert next(Path("out").glob("geojson-*/ann/one.geojson")).read_text() == "mine"
     row = pd.read_csv("out/differential.csv").set_index(["sample", "class"]).loc["bob", "erythroblast"]
@@ -183,7 +188,7 @@ def test_shares_have_exact_intervals_and_erythroblasts_stay_outside(numbers):
 
 
 def test_only_white_cells_are_in_the_denominator():
-    names = ["ruptured cell", "nucleated_red_cell", "Red blood cells", "ART", "debris", "smart cell"]
+    names = ["ruptured cell", "nucleated_red_cell", "Red blood cells", "ART", "debris", "PLT", "smart cell"]
     assert list(filter(is_white, names)) == ["ruptured cell", "smart cell"]
 
 
