@@ -1,5 +1,6 @@
 """Fill in a stage's options from what its dataset remembers, and keep what a later stage must know."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,18 +24,19 @@ from fusionpipe.options.methods import ABOUT_BLOCKS
 from fusionpipe.specs import PathLike
 from fusionpipe.workspace import Memory, Workspace
 
-LASTING = (
-    *("labels", "image_column", "label_column", "group_column", "label_pattern"),
-    *("group_pattern", "group_folders", "exclude", "class_level"),
-)
+OF_A_SHEET = "labels", "image_column", "label_column", "group_column"
+LASTING = (*OF_A_SHEET, "label_pattern", "group_pattern", "group_folders", "exclude", "class_level")
 ABOUT_DATA = (*LASTING, "classes", "rename")
 AnyData = TypeVar("AnyData", bound=Data)
 
 
-def open_remembered(options: AnyData, blocks: bool = True) -> tuple[AnyData, Dataset, list[str]]:
-    """Open the dataset with what earlier runs said of it. Also return the blocks that `features` last extracted."""
+def open_remembered(options: AnyData, blocks: bool = True, few: bool = False) -> tuple[AnyData, Dataset, list[str]]:
+    """Open the dataset with what earlier runs said of it. Also return the blocks that `features` last extracted.
+
+    With `few`, a sheet that labels only some of the images, and groups none, holds for this run alone.
+    """
     if len(named := _pooled(options)) > 1:
-        options = replace(options, name=options.name or "+".join(Path(each).stem for each in named))
+        options = replace(options, name=options.name or "+".join(_distinct_names(named)))
     options, extracted = _inherit(options, blocks)
     if len(named := _pooled(options)) > 1:
         dataset = _open_pool(options, named)
@@ -44,6 +46,8 @@ def open_remembered(options: AnyData, blocks: bool = True) -> tuple[AnyData, Dat
     record = {key: getattr(options, key) for key in LASTING}
     if options.labels and Path(options.labels).expanduser().exists():
         record["labels"] = str(Path(options.labels).expanduser().absolute())
+    if few and options.labels and "" in dataset.labels and not any(dataset.given_groups):
+        record = {key: value for key, value in record.items() if key not in OF_A_SHEET}
     with Workspace(dataset.workspace).remembering() as memories:
         _memory_of(dataset, memories).update(record)
     return options, dataset, extracted
@@ -56,14 +60,25 @@ def _pooled(options: Data) -> list[str]:
     return [str(given)] if isinstance(given, PathLike) and Path(given).expanduser().exists() else split(given)
 
 
+def _distinct_names(named: list[str]) -> list[str]:
+    """Name a pool's members. Namesakes, such as lab1/images and lab2/images, go by the folders that set them apart."""
+    paths, names = [Path(each).expanduser().resolve() for each in named], [Path(each).stem for each in named]
+    above = os.path.commonpath([path.parent for path in paths])
+    return [
+        "-".join(p.relative_to(above).parts) if names.count(n) > 1 else n for p, n in zip(paths, names, strict=True)
+    ]
+
+
 def _open_pool(options: Data, named: list[str]) -> Dataset:
     """Each member is read as it remembers, so that each can have a sheet and groups of its own."""
     if own := [key for key in LASTING if getattr(options, key)]:
         raise InputError(f"{own[0]}= describes one dataset. Give it to that one alone first, as with `audit`.")
-    members = [
-        open_remembered(Data(dataset=each, workspace=options.workspace, rename=options.rename, classes="none"))[1]
-        for each in named
-    ]
+    members, known = [], {memory.dataset for memory in Workspace.at(options.workspace).memories()}
+    for each, name in zip(named, _distinct_names(named), strict=True):
+        member = Data(dataset=each, workspace=options.workspace, rename=options.rename, classes="none")
+        if name != Path(each).stem and str(Path(each).expanduser().resolve()) not in known:
+            member.name = name
+        members.append(open_remembered(member)[1])
     return pool(str(options.name), members, options.data.classes)
 
 
@@ -135,9 +150,9 @@ def _inherit(options: AnyData, blocks: bool = True) -> tuple[AnyData, list[str]]
         if not elsewhere and (Path(memory.dataset).exists() or "," in memory.dataset):
             taken["dataset"] = memory.dataset  # a dataset of the workspace can be called by its name alone
     if shown := [f"{key}={','.join(split(value))}" for key, value in taken.items() if key != "name"]:
-        say("From the last features run: " + " ".join(shown))
+        say("From earlier runs: " + " ".join(shown))
     if options.labels == "none":
-        taken |= dict.fromkeys(("image_column", "label_column", "group_column"))
+        taken |= dict.fromkeys(OF_A_SHEET)
     taken |= {key: None for key in (*ABOUT_DATA, "weights") if getattr(options, key, None) == "none"}
     options = replace(options, **taken)
     if blocks and isinstance(options, Features) and options.features and "weights" not in taken:

@@ -94,6 +94,8 @@ class Options:
                 (value,) = numbers(item.name, [value], rule["kind"], rule["least"])
             elif takes_list and (callable(value) or hasattr(value, "fit")):
                 value = [value]
+            elif hasattr(value, "fit"):
+                raise InputError(f"{item.name}= takes text or a path, not a {type(value).__name__} object.")
             elif not isinstance(value, Path | list | tuple):
                 value = str(value)
             setattr(self, item.name, value)

@@ -12,6 +12,7 @@ from fusionpipe.experiments.results import current, load_results
 from fusionpipe.experiments.sweep import Methods, expand, usual_inputs
 from fusionpipe.files import keep_foreign
 from fusionpipe.model.model import Model
+from fusionpipe.networks.weights import READY
 from fusionpipe.options.experiments import Fit
 from fusionpipe.options.methods import OF_A_MODEL
 from fusionpipe.recall import open_remembered, remembered_weights
@@ -23,6 +24,8 @@ def run(options: Fit) -> Path:
     methods = Methods.named(*options.methods)
     if methods.size > 1:
         raise InputError("fit takes one selector, one total and one classifier. `compare` helps to choose them.")
+    if str(options.model).lower() == READY:
+        raise InputError(f"model= names the file to write. To adapt the ready model, give base={READY}.")
     if options.experiment:
         options.refuse(
             [*(name for name in OF_A_MODEL if name != "weights"), "base"], "with experiment=, which has its own"
@@ -30,7 +33,7 @@ def run(options: Fit) -> Path:
         dataset, model = _fit_row(options)
     elif options.base:
         options.refuse(OF_A_MODEL, "with base=, which brings its own")
-        base, dataset = Model.load(options.base), open_remembered(options, blocks=False)[1]
+        base, dataset = Model.load(options.base), open_remembered(options, blocks=False, few=True)[1]
         model = adapt_model(base, dataset, options.seed, options.hardware)
     else:
         options, dataset, extracted = open_remembered(options)

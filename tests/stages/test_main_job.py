@@ -41,7 +41,7 @@ def test_features_then_classify(smears, cli, checkpoint):
             assert file["features"].shape == (60, len(file["columns"]))
             assert (file["features"].dtype, file.attrs["format_version"]) == (np.float32, 1)
             assert file["paths"].asstr()[0] == "test/eosinophil/synthetic_test_eosinophil_000.jpg"
-    assert "From the last features run" in cli("classify --selector aco --clf cubic-svm")
+    assert "From earlier runs" in cli("classify --selector aco --clf cubic-svm")
     results = pd.read_csv("results/smears/results.csv")
     assert results.protocol.tolist() == ["grouped-cv", "test"]
     assert set(results.features) == {"glcm,morphology,test_resnet"}
