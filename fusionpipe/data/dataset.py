@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import translate
 from pathlib import Path
 from typing import Any
@@ -77,6 +77,12 @@ class Dataset:
             groups = np.array(group_names(groups, self.given_groups))[groups]
         splits = np.where(self.is_test, "test", "train").tolist()
         return {"path": self.paths, "label": self.labels.tolist(), "group": groups.tolist(), "split": splits}
+
+    def only(self, rows: np.ndarray) -> "Dataset":
+        """Return some of the images. They are still decoded as in the whole set."""
+        lists: Any = {key: [getattr(self, key)[row] for row in rows] for key in ("paths", "hashes", "given_groups")}
+        whole = self.members or [self]
+        return replace(self, labels=self.labels[rows], is_test=self.is_test[rows], members=whole, **lists)
 
     def require_labels(self) -> None:
         classes = sorted(set(self.labels[~self.is_test]) - {""})

@@ -10,6 +10,7 @@ from fusionpipe.parallel import in_batches
 
 SIDE = 12
 LIKENESS = 0.995  # the least correlation of two prints of one picture
+MOST_FLIPS = 8  # among the signs of two prints of one picture
 CHUNK = 512
 
 
@@ -26,12 +27,25 @@ def _take(sources: Sequence[Source]) -> list[str]:
 
 def alike(prints: Sequence[str], known: Sequence[str]) -> np.ndarray:
     """Mark the prints that are a known one: saved again, resized, brightened, mirrored or given quarter turns."""
-    own, others = _patterns(prints), _patterns(known).reshape(len(known), -1)
+    return _matched(_patterns(prints), _patterns(known).reshape(len(known), -1), LIKENESS)
+
+
+def signs_of(prints: Sequence[str]) -> np.ndarray:
+    """Return a hash of each print, which keeps a bit of each pixel: is it brighter than its neighbours?"""
+    return np.packbits(_patterns(prints).reshape(len(prints), -1) > 0, axis=1)
+
+
+def alike_in_signs(prints: Sequence[str], signs: np.ndarray) -> np.ndarray:
+    own, known = (np.unpackbits(bits, axis=1).astype(np.float32) * 2 - 1 for bits in (signs_of(prints), signs))
+    return _matched(own.reshape(-1, SIDE, SIDE), known, SIDE**2 - 2 * MOST_FLIPS - 1)
+
+
+def _matched(own: np.ndarray, others: np.ndarray, least: float) -> np.ndarray:
     found = np.zeros(len(own), bool)
     for pose in (np.rot90(side, turn, (1, 2)) for side in (own, own[:, ::-1]) for turn in range(4)):
         for start in range(0, len(own), CHUNK):
             rows = slice(start, start + CHUNK)
-            found[rows] |= (pose[rows].reshape(-1, SIDE**2) @ others.T).max(1) > LIKENESS
+            found[rows] |= (pose[rows].reshape(-1, SIDE**2) @ others.T).max(1, initial=0) > least
     return found
 
 

@@ -7,15 +7,17 @@ import numpy as np
 from fusionpipe.console import notice, progress, some
 from fusionpipe.data.dataset import Dataset
 from fusionpipe.data.layout import class_key
-from fusionpipe.data.prints import alike, take_prints
 from fusionpipe.errors import InputError
 from fusionpipe.experiments.evaluate import NEVER, Outcome
 from fusionpipe.experiments.evaluation import Evaluation
 from fusionpipe.experiments.images import ImageSet
 from fusionpipe.experiments.protocols.splits import Scored, Splits
 from fusionpipe.experiments.results import Result, set_current
+from fusionpipe.experiments.seen import fitted_on
 from fusionpipe.model.model import NO_CELL, Model
 from fusionpipe.model.novelty import NearestRow
+
+MOST_LEARNT = 0.05  # where a network has seen more of a set, some of the rest may be copies that went unnoticed
 
 
 def score_model(model: Model, name: str, key: str, dataset: Dataset, seed: int) -> list[Result]:
@@ -33,16 +35,15 @@ def score_model(model: Model, name: str, key: str, dataset: Dataset, seed: int) 
         notes.append(f"{name} cannot give {some(unknown, 20)}, so those are left out; rename= matches classes.")
     seen = np.zeros(len(scored), bool)
     if model.prints:
-        prints = take_prints([images.sources[0][row] for row in range(len(seen))])
-        seen = scored & images.with_groupmates(alike(prints, model.prints) | np.isin(prints, model.prints))
-    if seen.any():
-        notes.append(f"{seen.sum():,} images are left out: {name} was fitted on them, their copies or groupmates.")
-    learnt, rows = scored & np.any([images.seen_by(b.weights) for b in model.blocks], 0), np.flatnonzero(scored & ~seen)
-    if learnt.any() or not len(rows):
+        seen = scored & images.with_groupmates(fitted_on(images.sources[0], model.prints))
+    seen |= (learnt := scored & np.any([images.seen_by(b.weights) for b in model.blocks], 0))
+    if learnt.sum() > MOST_LEARNT * scored.sum() or not len(rows := np.flatnonzero(scored & ~seen)):
         raise InputError(
-            f"{name} was trained on {(learnt | seen).sum():,} of these images, or on their copies, so the score would "
+            f"{name} was trained on {seen.sum():,} of these images, or on their copies, so the score would "
             "be too high. Score images that it has not seen."
         )
+    if seen.any():
+        notes.append(f"{seen.sum():,} images are left out: {name} was fitted on them, their copies or groupmates.")
     splits = Splits("test", [(rows[:0], rows)], [Scored("test", rows)], None, notes, known=(*called, NO_CELL))
     evaluation, settings = Evaluation(images, splits, seed, images.key), {"model": key, "classes": called, "seed": seed}
     for note in notes:

@@ -1,6 +1,6 @@
-"""Find the images that a network was trained on, whatever has become of them or of its features since."""
+"""Find the images that a network or a model was trained on, whatever has become of them or of its features since."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,15 +8,17 @@ import numpy as np
 
 from fusionpipe.cells.views import View
 from fusionpipe.data.groups import copies_among
-from fusionpipe.data.prints import alike, take_prints
+from fusionpipe.data.prints import alike, alike_in_signs, take_prints
 from fusionpipe.data.scan import holds
 from fusionpipe.data.sources import Sources
 from fusionpipe.errors import InputError
-from fusionpipe.networks.weights import MARK, Weights, find_weights
+from fusionpipe.files import locked, read_cache, write_json
+from fusionpipe.networks.weights import MARK, READY_SIGNS, Weights, find_weights
 from fusionpipe.store.features import BlockStores, describe, intact, read_features
 
 ROLES = ("fitted", "validation")
 SEEN_COLUMN = "seen_in_training"  # an exported table's mark on those images
+FITTED = "fitted.json"  # in a dataset's cache: the hash and path of each image that a model was fitted on, by its print
 LEAST_ROWS, MOST_ROWS = 10, 500  # on which a table is compared with a store
 
 
@@ -27,12 +29,33 @@ def trained_on(sources: Sources, weights: Weights, roles: Sequence[str] = ROLES)
     if not record.get("cells"):
         return np.array([key in files for key in dataset.hashes])
     seen, here = np.isin([key[:MARK] for key in dataset.hashes], record.get("marks", ())), set(dataset.hashes)
+    if record.get("marks") and len(rows := np.flatnonzero(~seen)):
+        with np.load(READY_SIGNS) as public:
+            signs = public["signs"][np.isin(public["marks"], np.array(record["marks"], "S"))]
+        seen[rows] = alike_in_signs(take_prints([sources[row] for row in rows.tolist()]), signs)
     if files:
         seen |= copies_among(dataset, files)
     prints = record.get("prints", {})
     if gone := [prints[key] for key in (files.keys() & prints.keys()) - here if not holds(files[key], key)]:
         seen |= alike(take_prints([sources[row] for row in range(len(seen))]), gone)
     return seen
+
+
+def note_fitted(sources: Sources, rows: Iterable[int]) -> list[str]:
+    """Return a model's prints of these images. Their paths stay in the workspace, as they may name patients."""
+    prints, path = take_prints(files := [sources[row] for row in rows]), sources.dataset.cache / FITTED
+    with locked(path.parent):
+        write_json(path, read_cache(path) | {key: [f.hash, str(f.path)] for key, f in zip(prints, files, strict=True)})
+    return prints
+
+
+def fitted_on(sources: Sources, prints: Sequence[str]) -> np.ndarray:
+    """Mark the images that a model has prints of, and the copies of those whose files the workspace knows."""
+    dataset, wanted = sources.dataset, set(prints)
+    own = take_prints([sources[row] for row in range(len(dataset.paths))])
+    noted = map(read_cache, dataset.stores.parent.glob(f"*/{dataset.cache.name}/{FITTED}"))
+    files = {key: Path(path) for each in noted for text, (key, path) in each.items() if text in wanted}
+    return alike(own, prints) | np.isin(own, prints) | copies_among(dataset, files)
 
 
 def networks_behind(values: np.ndarray, sources: Sources) -> Iterator[Weights]:

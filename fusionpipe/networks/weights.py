@@ -19,6 +19,7 @@ CONFIG_FORMAT = 3  # whole weights, with the `Config` that they need
 MARK = 12  # the digits of a file's hash by which the ready network knows its training images
 READY = "ready"
 READY_FILE = Path(__file__).with_name("ready.safetensors")
+READY_SIGNS = READY_FILE.with_name("ready-signs.npz")  # for each of those marks, the signs of its image
 PRETRAIN = (
     f"`make train dataset=cifar100 network={ADDITION_NET}` pretrains it (minutes on a GPU; add `schedule=short` "
     "for about 35 minutes on a recent CPU)"

@@ -66,6 +66,25 @@ def test_it_is_never_scored_on_its_training_images(ready, real_data, tmp_path, c
     assert "was trained on" in cli(f"classify {given} --features ready --clf lda", 2)
 
 
+def test_its_training_images_are_known_when_saved_again(ready, real_data, smears, cli):
+    for path in sorted(real_data.glob("marrow/*/EOS/**/*.jpg"))[:10]:
+        (folder := Path("again/eosinophil")).mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(folder / f"{path.stem}.png"), cv2.resize(cv2.imread(str(path)), (224, 224))[::-1])
+    assert "was trained on" in cli("classify --dataset again --model ready", 2)
+    shutil.copy(next(folder.iterdir()), smears / "train/eosinophil")
+    assert "1 images are left out" in cli("classify --dataset smears/train --model ready")
+
+
+def test_a_new_class_alone_leaves_the_normal_cells_as_they_were(ready, real_data, smears):
+    Path("few/platelet").mkdir(parents=True)
+    platelets, cells = sorted(real_data.glob("pbc/*/platelet/*")), sorted(real_data.glob("raabin/TestA/*/*"))[::8]
+    for path in platelets[:5]:
+        shutil.copy(path, "few/platelet")
+    taught = fusionpipe.load_model(fusionpipe.fit(dataset="few", base="ready"))
+    assert np.mean(taught.predict(cells).label == ready.predict(cells).label) > 0.95
+    assert np.mean(taught.predict(platelets[5:25]).label == "platelet") > 0.6
+
+
 def test_a_few_cells_teach_it_a_new_class_and_it_keeps_the_others(ready, smears):
     for split in "train", "test":
         (smears / split / "eosinophil").rename(smears / split / "Drawn cell")

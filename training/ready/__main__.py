@@ -18,6 +18,7 @@ from fusionpipe.networks.schedule import named_schedule
 from fusionpipe.networks.training import save_tensors, train
 from fusionpipe.networks.weights import FORMAT, MARK, READY_FILE, find_weights
 from training.ready.cells import ERYTHROBLAST, IMMATURE, NO_CELL, OTHER, OUTPUTS, gather
+from training.ready.signs import write_signs
 
 RANK = 16
 ENOUGH = 400  # cells of a class. A rare class with fewer is drawn less often, or it would claim all that is unfamiliar.
@@ -64,6 +65,8 @@ def main(out, leave_out, steps, workspace, device):
     record |= {"dataset": ", ".join(dict.fromkeys(cells.sets[usable])), "images": len(set(cells.hashes[usable]))}
     record |= {"marks": sorted({key[:MARK] for key in seen}), "steps": steps}
     save_tensors(out, {name: tensor.half() for name, tensor in tuned_tensors(network.body).items()}, record)
+    if out == READY_FILE:
+        write_signs(workspace)
     print(f"Weights: {out}")
 
 
