@@ -1,17 +1,21 @@
 """Fill in a stage's options from what its dataset remembers, and keep what a later stage must know."""
 
 import os
+import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from fusionpipe.console import say
-from fusionpipe.data.dataset import Dataset, open_dataset
-from fusionpipe.data.given_groups import pattern_groups
+from fusionpipe.data.dataset import Dataset, grouped_twins, open_dataset
+from fusionpipe.data.given_groups import Group, pattern_groups
 from fusionpipe.data.known import ADDRESSES, DEMO, data_folder
 from fusionpipe.data.layout import split_kind
 from fusionpipe.data.pools import pool
+from fusionpipe.data.sheets import read_sheet
 from fusionpipe.errors import InputError, unknown
 from fusionpipe.experiments.inputs import Input
 from fusionpipe.extractors.blocks import Request
@@ -37,11 +41,14 @@ def open_remembered(options: AnyData, blocks: bool = True, few: bool = False) ->
     """
     if len(named := _pooled(options)) > 1:
         options = replace(options, name=options.name or "+".join(_distinct_names(named)))
+    answered = any(getattr(options, key) for key in ("labels", "group_pattern", "group_folders"))
     options, extracted = _inherit(options, blocks)
     if len(named := _pooled(options)) > 1:
         dataset = _open_pool(options, named)
     else:
         dataset = open_dataset(replace(options.data, dataset=named[0]))
+        if not (answered or any(dataset.given_groups)):
+            _refuse_lost_groups(dataset)
     # Labels and groups hold for every later stage, whichever was given them: dropping groups would leak.
     record = {key: getattr(options, key) for key in LASTING}
     if options.labels and Path(options.labels).expanduser().exists():
@@ -51,6 +58,20 @@ def open_remembered(options: AnyData, blocks: bool = True, few: bool = False) ->
     with Workspace(dataset.workspace).remembering() as memories:
         _memory_of(dataset, memories).update(record)
     return options, dataset, extracted
+
+
+def _refuse_lost_groups(dataset: Dataset) -> None:
+    """Stop the first run on images that have groups under another name, as after a move or with a new name=."""
+    memories = {memory.name: memory.options for memory in Workspace(dataset.workspace).memories()}
+    for twin in () if dataset.name in memories else grouped_twins(dataset):
+        given = " ".join(
+            f"{key}={shlex.quote(str(value))}" for key, value in memories.get(twin, {}).items() if key in LASTING
+        )
+        raise InputError(
+            f"These images have groups in the dataset '{twin}' ({given or 'from its own sheet or folders'}), and "
+            f"scores would be too high without them. Run `audit dataset={shlex.quote(str(dataset.source))} "
+            f"name={shlex.quote(dataset.name)}` with those options, or with group_pattern=none to do without."
+        )
 
 
 def _pooled(options: Data) -> list[str]:
@@ -83,7 +104,7 @@ def _open_pool(options: Data, named: list[str]) -> Dataset:
 
 
 def open_test_set(options: Classify | Compare | Train, dataset: Dataset) -> Dataset | None:
-    """Open the second set, if there is one. The training set's `group_pattern` finds its groups too."""
+    """Open the second set, if there is one. The training set's `group_pattern` and sheet find its groups too."""
     if not options.test:
         return None
     second = Data(dataset=options.test, labels=options.test_labels, workspace=dataset.workspace)
@@ -91,8 +112,22 @@ def open_test_set(options: Classify | Compare | Train, dataset: Dataset) -> Data
     if split_kind(path.name) or path.name == dataset.name:  # such a name would soon be taken
         second.name = f"{path.name}-{digest(path, 4)}"
     other = open_remembered(second)[1]
-    found = zip(other.given_groups, pattern_groups(other.paths, options.group_pattern), strict=True)
-    return replace(other, given_groups=[given + more for given, more in found])
+    more = pattern_groups(other.paths, options.group_pattern), _sheet_groups(options, dataset, other)
+    found = zip(other.given_groups, *more, strict=True)
+    return replace(other, given_groups=[list(dict.fromkeys(chain(*each))) for each in found])
+
+
+def _sheet_groups(options: Data, dataset: Dataset, other: Dataset) -> list[list[Group]]:
+    """Return the groups that the training set's sheet gives the other set's images, unless a row could mean either."""
+    own, theirs = ([(each.root / path).as_posix() for path in each.paths] for each in (dataset, other))
+    groups: dict[str, list[Group]] = {}
+    if options.labels and any(dataset.given_groups) and (sheet := Path(options.labels).expanduser()).is_file():
+        with suppress(InputError):
+            groups = read_sheet(sheet, [*dict.fromkeys(own + theirs)], options.data, needs_labels=False).groups
+    kinds = {group.kind for named in groups.values() for group in named}
+    listed = (path for path, named in zip(own, dataset.given_groups, strict=True) if kinds & {g.kind for g in named})
+    taken = any(path not in groups for path in listed)  # a training image's row went to its namesake
+    return [[] if taken else groups.get(path, []) for path in theirs]
 
 
 def remember(options: Features, dataset: Dataset, inputs: Sequence[Input]) -> None:

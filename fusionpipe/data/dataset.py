@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import translate
 from pathlib import Path
@@ -24,6 +24,8 @@ from fusionpipe.errors import InputError, unknown
 from fusionpipe.files import read_cache, write_json
 from fusionpipe.specs import DatasetSpec
 from fusionpipe.workspace import Workspace
+
+OWNER = ".dataset.json"  # beside a dataset's results: its folder, a sample of its hashes, and whether it has groups
 
 
 @dataclass
@@ -99,7 +101,7 @@ def open_dataset(spec: DatasetSpec) -> Dataset:
     if not name or name.startswith(".") or re.search(r"[/\\:]", name):
         raise InputError(f"'{name}' cannot name a dataset's folder in the workspace. Give a plain word as name=.")
     source, cache = source.resolve(), workspace.cache(name)
-    owner = workspace.results(name) / ".dataset.json"
+    owner = workspace.results(name) / OWNER
     before = read_cache(owner)
     moved = before and before["source"] != str(source)
     taken = InputError(
@@ -127,11 +129,8 @@ def open_dataset(spec: DatasetSpec) -> Dataset:
         notice(f"{path} is unreadable and left out: {reason}")
     if not hashes:
         raise InputError(f"None of the images in {source} can be {'read' if unreadable else 'used'}.")
-    sample = sorted(set(hashes.values()))[:200]
-    if moved and 2 * len(set(hashes.values()) & set(before["sample"])) < len(before["sample"]):
+    if moved and not _holds_most(before, hashes.values()):
         raise taken  # the first folder is gone, but this is not the same images in a new place
-    if before != (record := {"source": str(source), "sample": sample}):
-        write_json(owner, record)
 
     paths = list(hashes)
     if spec.label_pattern:
@@ -152,8 +151,21 @@ def open_dataset(spec: DatasetSpec) -> Dataset:
         synthetic=given == known.DEMO,
         originals=find_originals(root, paths, labels, cache),
     )
+    record = {"source": str(source), "sample": sorted(set(dataset.hashes))[:200], "grouped": any(dataset.given_groups)}
+    if before != record:
+        write_json(owner, record)
     _describe(dataset)
     return dataset
+
+
+def grouped_twins(dataset: Dataset) -> list[str]:
+    """Name the workspace's other datasets that have groups, and most of whose images are in this one."""
+    records = {path.parent.name: read_cache(path) for path in sorted(dataset.results.parent.glob(f"*/{OWNER}"))}
+    return [name for name, record in records.items() if record.get("grouped") and _holds_most(record, dataset.hashes)]
+
+
+def _holds_most(record: dict[str, Any], hashes: Iterable[str]) -> bool:
+    return 2 * len(set(hashes) & set(record["sample"])) >= len(record["sample"])
 
 
 def _list_files(source: Path, workspace: Workspace, cache: Path) -> tuple[Path, list[str], dict[str, str]]:

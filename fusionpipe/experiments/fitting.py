@@ -54,7 +54,7 @@ def fit_model(
     known: dict[str, Any] = {"blocks": list(features.blocks.values()), "about": about, "classes": classes.tolist()}
     lacking = images.lacks_cell(features.views)[rows]
     known["without_cell"] = _often(lacking, labels[rows]) if shows_cells(dataset) else classes.tolist()
-    known |= {"scales": images.sources[0].scales, "prints": note_fitted(images.sources[0], rows)}
+    known |= {"scales": images.sources[0].scales, "prints": note_fitted(images.sources[0], rows.tolist())}
     return Model.fit(experiment, assembler, rows, **known)
 
 

@@ -39,8 +39,8 @@ def score_model(model: Model, name: str, key: str, dataset: Dataset, seed: int) 
     seen |= (learnt := scored & np.any([images.seen_by(b.weights) for b in model.blocks], 0))
     if learnt.sum() > MOST_LEARNT * scored.sum() or not len(rows := np.flatnonzero(scored & ~seen)):
         raise InputError(
-            f"{name} was trained on {seen.sum():,} of these images, or on their copies, so the score would "
-            "be too high. Score images that it has not seen."
+            f"{name} was trained on {seen.sum():,} of these images, or on their copies or groupmates, so the score "
+            "would be too high. Score images that it has not seen."
         )
     if seen.any():
         notes.append(f"{seen.sum():,} images are left out: {name} was fitted on them, their copies or groupmates.")

@@ -1,12 +1,13 @@
 """Find the images that a network or a model was trained on, whatever has become of them or of its features since."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from fusionpipe.cells.views import View
+from fusionpipe.data.given_groups import Group
 from fusionpipe.data.groups import copies_among
 from fusionpipe.data.prints import alike, alike_in_signs, take_prints
 from fusionpipe.data.scan import holds
@@ -18,7 +19,7 @@ from fusionpipe.store.features import BlockStores, describe, intact, read_featur
 
 ROLES = ("fitted", "validation")
 SEEN_COLUMN = "seen_in_training"  # an exported table's mark on those images
-FITTED = "fitted.json"  # in a dataset's cache: the hash and path of each image that a model was fitted on, by its print
+FITTED = "fitted.json"  # in a dataset's cache: by its print, the hash, path and groups of each image fitted on
 LEAST_ROWS, MOST_ROWS = 10, 500  # on which a table is compared with a store
 
 
@@ -41,21 +42,26 @@ def trained_on(sources: Sources, weights: Weights, roles: Sequence[str] = ROLES)
     return seen
 
 
-def note_fitted(sources: Sources, rows: Iterable[int]) -> list[str]:
+def note_fitted(sources: Sources, rows: Sequence[int]) -> list[str]:
     """Return a model's prints of these images. Their paths stay in the workspace, as they may name patients."""
     prints, path = take_prints(files := [sources[row] for row in rows]), sources.dataset.cache / FITTED
+    groups = ([(group.kind, group.key) for group in sources.dataset.given_groups[row]] for row in rows)
+    noted = {text: [file.hash, str(file.path), own] for text, file, own in zip(prints, files, groups, strict=True)}
     with locked(path.parent):
-        write_json(path, read_cache(path) | {key: [f.hash, str(f.path)] for key, f in zip(prints, files, strict=True)})
+        write_json(path, read_cache(path) | noted)
     return prints
 
 
 def fitted_on(sources: Sources, prints: Sequence[str]) -> np.ndarray:
-    """Mark the images that a model has prints of, and the copies of those whose files the workspace knows."""
+    """Mark the images that a model has prints of, and the copies and named groups of those that the workspace knows."""
     dataset, wanted = sources.dataset, set(prints)
     own = take_prints([sources[row] for row in range(len(dataset.paths))])
     noted = map(read_cache, dataset.stores.parent.glob(f"*/{dataset.cache.name}/{FITTED}"))
-    files = {key: Path(path) for each in noted for text, (key, path) in each.items() if text in wanted}
-    return alike(own, prints) | np.isin(own, prints) | copies_among(dataset, files)
+    fitted = [about for each in noted for text, about in each.items() if text in wanted]
+    groups = {Group(kind, key, "") for *_, named in fitted for kind, key in named}
+    mates = np.array([not groups.isdisjoint(named) for named in dataset.given_groups])
+    copies = copies_among(dataset, {key: Path(path) for key, path, _ in fitted})
+    return alike(own, prints) | np.isin(own, prints) | copies | mates
 
 
 def networks_behind(values: np.ndarray, sources: Sources) -> Iterator[Weights]:

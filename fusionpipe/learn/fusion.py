@@ -93,9 +93,14 @@ class SerialFusion(TransformerMixin, BaseEstimator):
         for reduction, block, (left, right) in zip(self.reductions_, blocks, pairwise(edges), strict=True):
             for start in range(0, len(rows), 512):
                 reduction.write(block[rows[start : start + 512]], fused[start : start + 512, left:right])
-            if self.weigh and right > left:
-                fused[:, left:right] *= float(np.sqrt(edges[-1] / np.count_nonzero(np.diff(edges)) / (right - left)))
+        if self.weigh:
+            fused *= self.weights().astype(fused.dtype)
         return fused
+
+    def weights(self) -> np.ndarray:
+        """Return the factor for each column that gives every block the same total variance."""
+        widths = np.array([len(reduction.mean) for reduction in self.reductions_])
+        return np.sqrt(widths.sum() / np.count_nonzero(widths) / np.repeat(widths, widths))
 
     def _blocks(self, X: np.ndarray) -> list[np.ndarray]:
         return np.split(X, np.cumsum(self.widths)[:-1], axis=1) if self.widths else [X]

@@ -87,8 +87,9 @@ class Model:
         names = {class_key(name): str(name) for name in [*self.classes, *np.unique(labels)]}
         classes, X, base = list(names.values()), self.fusion.join(features), (self.classifier, self.sharpness)
         codes = np.array([list(names).index(class_key(label)) for label in labels])
+        known = self.novelty.known(self.fusion)
         if isinstance(earlier := self.classifier, Taught):
-            base = earlier.correction.base, earlier.correction.sharpness
+            base, known = (earlier.correction.base, earlier.correction.sharpness), earlier.known
             X, codes, groups = earlier.joined(X, codes, groups)
 
         def fit(rows: np.ndarray) -> Adapted:
@@ -96,7 +97,7 @@ class Model:
 
         rows = np.arange(len(X))
         sharpness = calibrate(lambda train, held: scores(fit(train), X[held]), codes, groups, rows, seed)
-        classifier = Taught(fit(rows), sharpness or ADAPTED_SHARPNESS, X, codes, groups)
+        classifier = Taught(fit(rows), sharpness or ADAPTED_SHARPNESS, (X, codes, groups), known)
         novelty = self.novelty.taught(self.fusion, features, rows[: len(labels)])
         return replace(self, classes=classes, classifier=classifier, sharpness=1.0, novelty=novelty)
 

@@ -45,6 +45,10 @@ class NearestRow:
         other.reference = np.vstack([self.reference, _weighed(fusion).join(blocks, rows[:REFERENCE_ROWS])])
         return other
 
+    def known(self, fusion: SerialFusion) -> np.ndarray:
+        """Return the sampled training rows, as `fusion` joins them."""
+        return self.reference if fusion.weigh else self.reference / fusion.weights().astype(self.reference.dtype)
+
     def _distances(self, X: np.ndarray) -> np.ndarray:
         return (X**2).sum(1)[:, None] - 2 * X @ self.reference.T + np.einsum("ij,ij->i", self.reference, self.reference)
 
@@ -78,6 +82,9 @@ class Head:
 
     def taught(self, fusion: SerialFusion, blocks: Blocks, rows: np.ndarray) -> Self:
         return self
+
+    def known(self, fusion: SerialFusion) -> np.ndarray:
+        return self.weight[:0]
 
     def _outputs(self, blocks: Blocks) -> np.ndarray:
         return softmax(blocks[0] @ self.weight.T + self.bias, axis=1)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import fusionpipe
 from fusionpipe.data.synthetic import write_smears
 from fusionpipe.learn.classifiers.adapted import Adapted
+from fusionpipe.learn.classifiers.taught import Taught
 from fusionpipe.learn.fusion import Reduction, SerialFusion
 from fusionpipe.model.asking import worth_labelling
 from fusionpipe.model.model import Model, Prediction
@@ -109,6 +110,16 @@ def test_copies_of_the_examples_are_not_scored_from_another_folder(smears):
     (row,) = fusionpipe.classify(dataset=smears, model=model).itertuples()
     assert (row.n_images, "3 images are left out" in row.note) == (12, True)
     assert str(Path.cwd()).encode() not in model.read_bytes()
+
+
+def test_scattered_examples_take_no_cells_that_the_base_knows(smears):
+    model = fusionpipe.load_model(fusionpipe.fit(dataset=smears, **QUICK))
+    X = model.novelty.known(model.fusion)
+    odd = 3 * np.random.default_rng(0).normal(size=(5, X.shape[1]))
+    correction = Adapted(model.classifier, model.sharpness, 5).fit(odd, codes := np.full(5, 4))
+    for known, kept in (X[:0], False), (X[::2], True):
+        found = Taught(correction, 5, (odd, codes, np.arange(5)), known).decision_function(X[1::2]).argmax(1)
+        assert (np.mean(found != 4) > 0.9) == kept
 
 
 def test_a_name_that_may_be_short_for_a_known_class_is_refused(smears, cli):

@@ -1,7 +1,5 @@
 """Keep a correction's examples, and keep it from spreading to the classes that it has no examples of."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import softmax
 
@@ -10,31 +8,36 @@ from fusionpipe.learn.classifiers.adapted import Adapted
 
 REACH = 1.5  # of a class's examples, in their usual squared distance to the nearest other one
 SAME = 1e-4  # the squared distance, over a row's squared length, within which two rows are of one image
+Examples = tuple[np.ndarray, ...]  # rows, with their classes and groups
 
 
 class Taught:
     """A calibrated correction, whose scores are log probabilities.
 
     Nothing shows the correction that a class without examples is still there. So where the base gives such a class,
-    the base's answer stands, unless the row is about as near to a class's examples as those are to each other.
+    the base's answer stands, unless the row is about as near to a class's examples as those are to each other, and
+    nearer to them than to the rows that the base has `known`.
     """
 
-    def __init__(self, correction: Adapted, sharpness: float, X: np.ndarray, codes: np.ndarray, groups: np.ndarray):
-        self.correction, self.sharpness, self.X, self.codes, self.groups = correction, sharpness, X, codes, groups
-        self.reach = [REACH * _spacing(X[codes == code]) for code in np.unique(codes)]
+    def __init__(self, correction: Adapted, sharpness: float, examples: Examples, known: np.ndarray) -> None:
+        self.correction, self.sharpness, (self.X, self.codes, self.groups) = correction, sharpness, examples
+        self.reach = [REACH * _spacing(self.X[self.codes == code]) for code in np.unique(self.codes)]
+        self.known = known[~np.isin(correction.chances(known).argmax(1), self.codes)] if len(known) else known
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         old, taught = self.correction.chances(X), np.unique(self.codes)
         new = softmax(scores(self.correction, X) * self.sharpness, axis=1)
-        far = np.min([_nearest(X, self.X[self.codes == c]) / r for c, r in zip(taught, self.reach, strict=True)], 0)
+        distances = np.stack([_nearest(X, self.X[self.codes == code]) for code in taught], 1)
+        rival = np.maximum(_nearest(X, self.known), 1e-9)
+        far = np.maximum((distances / self.reach).min(1), (distances.min(1) / rival) ** 2)
         kept = np.delete(old, taught, 1).sum(1) * (1 - 1 / (1 + far**4))
         return np.log(np.maximum(new + kept[:, None] * (old - new), 1e-30))
 
-    def joined(self, X: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> Any:
+    def joined(self, X: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> Examples:
         """Return these examples and its own. An image that is labelled again keeps only its new label."""
         others = _nearest(self.X, X) > _same(self.X)
         own = self.X[others], self.codes[others], self.groups[others] + groups.max() + 1
-        return map(np.concatenate, zip((X, codes, groups), own, strict=True))
+        return tuple(map(np.concatenate, zip((X, codes, groups), own, strict=True)))
 
 
 def _same(X: np.ndarray) -> float:

@@ -1,0 +1,49 @@
+"""Groups that were given once keep a patient off both sides, whatever the images are called later."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import fusionpipe
+
+QUICK = {"features": "fch", "clf": "lda"}
+
+
+@pytest.fixture
+def sheet(smears):
+    """One sheet for two folders. Patients 0 and 1 are in both, and patient 9 in the second alone."""
+    rows = []
+    for split, folder, patients in ("train", "first", "012345"), ("test", "second", "019"):
+        paths = sorted((smears / split).rename(folder).glob("*/*"))
+        rows += [(path.as_posix(), path.parent.name, patients[i % len(patients)]) for i, path in enumerate(paths)]
+    pd.DataFrame(rows, columns=["path", "label", "patient"]).to_csv("all.csv", index=False)
+    return "all.csv"
+
+
+def test_a_new_name_asks_for_the_groups_again(sheet, cli):
+    cli(f"audit --dataset first --labels {sheet}")
+    assert "groups in the dataset 'first' (labels=" in cli("audit --dataset first --name two", 2)
+    Path("first").rename("moved")
+    assert "name=moved" in cli("audit --dataset moved", 2)
+    cli("audit --dataset moved --group_pattern none")
+    cli("audit --dataset moved")
+
+
+def test_the_training_sheet_gives_the_test_set_its_groups(sheet):
+    rows = fusionpipe.classify(dataset="first", labels=sheet, test="second", protocol="test", **QUICK)
+    assert rows.set_index("protocol").n_images["test"] == 4
+
+
+def test_a_row_that_could_mean_either_set_gives_the_test_set_no_group(sheet):
+    table = pd.read_csv(sheet).query("path.str.startswith('first')")
+    table.assign(path=table.path.str.removeprefix("first/")).to_csv(sheet, index=False)
+    for path in sorted(Path("second").glob("*/*"))[::3]:
+        path.rename(path.with_name(min(Path("first", path.parent.name).iterdir()).name))
+    rows = fusionpipe.classify(dataset="first", labels=sheet, test="second", protocol="test", **QUICK)
+    assert rows.set_index("protocol").n_images["test"] == 12
+
+
+def test_a_model_is_not_scored_on_its_own_patients(sheet):
+    model = fusionpipe.fit(dataset="first", labels=sheet, **QUICK)
+    assert fusionpipe.classify(dataset="second", labels=sheet, model=model).n_images[0] == 4
