@@ -22,13 +22,16 @@ class Taught:
     def __init__(self, correction: Adapted, sharpness: float, examples: Examples, known: np.ndarray) -> None:
         self.correction, self.sharpness, (self.X, self.codes, self.groups) = correction, sharpness, examples
         self.reach = [REACH * _spacing(self.X[self.codes == code]) for code in np.unique(self.codes)]
-        self.known = known[~np.isin(correction.chances(known).argmax(1), self.codes)] if len(known) else known
+        theirs = correction.chances(known).argmax(1) if len(known) else np.zeros(0, int)
+        self.known = known[untaught := ~np.isin(theirs, self.codes)]
+        per_class = untaught.sum() / max(1, len(set(theirs[untaught])))
+        self.skipped = max(0, int(per_class * len(self.reach) / len(self.X)) - 1)  # more rows would always lie nearer
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         old, taught = self.correction.chances(X), np.unique(self.codes)
         new = softmax(scores(self.correction, X) * self.sharpness, axis=1)
         distances = np.stack([_nearest(X, self.X[self.codes == code]) for code in taught], 1)
-        rival = np.maximum(_nearest(X, self.known), 1e-9)
+        rival = np.maximum(_nearest(X, self.known, self.skipped), 1e-9) if len(self.known) else np.inf
         far = np.maximum((distances / self.reach).min(1), (distances.min(1) / rival) ** 2)
         kept = np.delete(old, taught, 1).sum(1) * (1 - 1 / (1 + far**4))
         return np.log(np.maximum(new + kept[:, None] * (old - new), 1e-30))
@@ -49,10 +52,10 @@ def _spacing(X: np.ndarray) -> float:
     return float(np.median(distances)) if np.isfinite(distances).all() else _same(X)
 
 
-def _nearest(X: np.ndarray, others: np.ndarray, beyond: float = -np.inf) -> np.ndarray:
-    """Return each row's least squared distance to the others."""
+def _nearest(X: np.ndarray, others: np.ndarray, skipped: int = 0, beyond: float = -np.inf) -> np.ndarray:
+    """Return each row's least squared distance to the others, after `skipped` of them."""
     lengths, found = np.einsum("ij,ij->i", others, others), []
     for part in np.array_split(X, 1 + len(X) * len(others) // CELLS):
         distances = np.square(part).sum(1)[:, None] - 2 * part @ others.T + lengths
-        found.append(distances.min(1, where=distances > beyond, initial=np.inf))
+        found.append(np.partition(np.where(distances > beyond, distances, np.inf), skipped, 1)[:, skipped])
     return np.concatenate(found).astype(float)
