@@ -3,19 +3,18 @@
 import os
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from fusionpipe.console import say
-from fusionpipe.data.dataset import Dataset, grouped_twins, open_dataset
-from fusionpipe.data.given_groups import Group, pattern_groups
+from fusionpipe.data.dataset import Dataset, open_dataset
+from fusionpipe.data.given_groups import pattern_groups
+from fusionpipe.data.kept_groups import lost_groups, note_groups, shared_sheet_groups
 from fusionpipe.data.known import ADDRESSES, DEMO, data_folder
 from fusionpipe.data.layout import split_kind
 from fusionpipe.data.pools import pool
-from fusionpipe.data.sheets import read_sheet
 from fusionpipe.errors import InputError, unknown
 from fusionpipe.experiments.inputs import Input
 from fusionpipe.extractors.blocks import Request
@@ -41,37 +40,35 @@ def open_remembered(options: AnyData, blocks: bool = True, few: bool = False) ->
     """
     if len(named := _pooled(options)) > 1:
         options = replace(options, name=options.name or "+".join(_distinct_names(named)))
-    answered = any(getattr(options, key) for key in ("labels", "group_pattern", "group_folders"))
+    waived = options.group_pattern or options.group_folders or options.labels == "none"
     options, extracted = _inherit(options, blocks)
     if len(named := _pooled(options)) > 1:
         dataset = _open_pool(options, named)
     else:
         dataset = open_dataset(replace(options.data, dataset=named[0]))
-        if not (answered or any(dataset.given_groups)):
-            _refuse_lost_groups(dataset)
     # Labels and groups hold for every later stage, whichever was given them: dropping groups would leak.
     record = {key: getattr(options, key) for key in LASTING}
     if options.labels and Path(options.labels).expanduser().exists():
         record["labels"] = str(Path(options.labels).expanduser().absolute())
-    if few and options.labels and "" in dataset.labels and not any(dataset.given_groups):
+    if few and options.labels and "" in dataset.labels and not dataset.sheet_has_groups:
         record = {key: value for key, value in record.items() if key not in OF_A_SHEET}
+    elif not dataset.members:
+        if not waived and (twin := lost_groups(dataset)):
+            raise _without_groups(dataset, twin)
+        note_groups(dataset)
     with Workspace(dataset.workspace).remembering() as memories:
         _memory_of(dataset, memories).update(record)
     return options, dataset, extracted
 
 
-def _refuse_lost_groups(dataset: Dataset) -> None:
-    """Stop the first run on images that have groups under another name, as after a move or with a new name=."""
-    memories = {memory.name: memory.options for memory in Workspace(dataset.workspace).memories()}
-    for twin in () if dataset.name in memories else grouped_twins(dataset):
-        given = " ".join(
-            f"{key}={shlex.quote(str(value))}" for key, value in memories.get(twin, {}).items() if key in LASTING
-        )
-        raise InputError(
-            f"These images have groups in the dataset '{twin}' ({given or 'from its own sheet or folders'}), and "
-            f"scores would be too high without them. Run `audit dataset={shlex.quote(str(dataset.source))} "
-            f"name={shlex.quote(dataset.name)}` with those options, or with group_pattern=none to do without."
-        )
+def _without_groups(dataset: Dataset, twin: str) -> InputError:
+    known = next((memory.options for memory in Workspace(dataset.workspace).memories() if memory.name == twin), {})
+    given = " ".join(f"{key}={shlex.quote(str(value))}" for key, value in known.items() if key in LASTING)
+    return InputError(
+        f"These images had groups in the dataset '{twin}' ({given or 'from its own sheet or folders'}) and have none "
+        f"now, so scores would be too high. Run `audit dataset={shlex.quote(str(dataset.source))} "
+        f"name={shlex.quote(dataset.name)}` with groups, or with group_pattern=none to do without."
+    )
 
 
 def _pooled(options: Data) -> list[str]:
@@ -112,22 +109,9 @@ def open_test_set(options: Classify | Compare | Train, dataset: Dataset) -> Data
     if split_kind(path.name) or path.name == dataset.name:  # such a name would soon be taken
         second.name = f"{path.name}-{digest(path, 4)}"
     other = open_remembered(second)[1]
-    more = pattern_groups(other.paths, options.group_pattern), _sheet_groups(options, dataset, other)
+    more = pattern_groups(other.paths, options.group_pattern), shared_sheet_groups(options.data, dataset, other)
     found = zip(other.given_groups, *more, strict=True)
     return replace(other, given_groups=[list(dict.fromkeys(chain(*each))) for each in found])
-
-
-def _sheet_groups(options: Data, dataset: Dataset, other: Dataset) -> list[list[Group]]:
-    """Return the groups that the training set's sheet gives the other set's images, unless a row could mean either."""
-    own, theirs = ([(each.root / path).as_posix() for path in each.paths] for each in (dataset, other))
-    groups: dict[str, list[Group]] = {}
-    if options.labels and any(dataset.given_groups) and (sheet := Path(options.labels).expanduser()).is_file():
-        with suppress(InputError):
-            groups = read_sheet(sheet, [*dict.fromkeys(own + theirs)], options.data, needs_labels=False).groups
-    kinds = {group.kind for named in groups.values() for group in named}
-    listed = (path for path, named in zip(own, dataset.given_groups, strict=True) if kinds & {g.kind for g in named})
-    taken = any(path not in groups for path in listed)  # a training image's row went to its namesake
-    return [[] if taken else groups.get(path, []) for path in theirs]
 
 
 def remember(options: Features, dataset: Dataset, inputs: Sequence[Input]) -> None:

@@ -25,7 +25,7 @@ from fusionpipe.files import read_cache, write_json
 from fusionpipe.specs import DatasetSpec
 from fusionpipe.workspace import Workspace
 
-OWNER = ".dataset.json"  # beside a dataset's results: its folder, a sample of its hashes, and whether it has groups
+OWNER = ".dataset.json"  # beside a dataset's results: its folder, and a sample of its hashes
 
 
 @dataclass
@@ -45,6 +45,8 @@ class Dataset:
     synthetic: bool
     originals: dict[str, str] = field(default_factory=dict)  # for each image that is another one, segmented
     members: list["Dataset"] = field(default_factory=list)  # of a pool, whose images are theirs in turn
+    whole: "Dataset | None" = None  # the set that these images were picked from
+    sheet_has_groups: bool = False
 
     @property
     def stores(self) -> Path:
@@ -83,8 +85,7 @@ class Dataset:
     def only(self, rows: np.ndarray) -> "Dataset":
         """Return some of the images. They are still decoded as in the whole set."""
         lists: Any = {key: [getattr(self, key)[row] for row in rows] for key in ("paths", "hashes", "given_groups")}
-        whole = self.members or [self]
-        return replace(self, labels=self.labels[rows], is_test=self.is_test[rows], members=whole, **lists)
+        return replace(self, labels=self.labels[rows], is_test=self.is_test[rows], members=[], whole=self, **lists)
 
     def require_labels(self) -> None:
         classes = sorted(set(self.labels[~self.is_test]) - {""})
@@ -129,7 +130,7 @@ def open_dataset(spec: DatasetSpec) -> Dataset:
         notice(f"{path} is unreadable and left out: {reason}")
     if not hashes:
         raise InputError(f"None of the images in {source} can be {'read' if unreadable else 'used'}.")
-    if moved and not _holds_most(before, hashes.values()):
+    if moved and not holds_most(before, hashes.values()):
         raise taken  # the first folder is gone, but this is not the same images in a new place
 
     paths = list(hashes)
@@ -150,21 +151,16 @@ def open_dataset(spec: DatasetSpec) -> Dataset:
         notes=sheet.notes,
         synthetic=given == known.DEMO,
         originals=find_originals(root, paths, labels, cache),
+        sheet_has_groups=any(sheet.groups.values()),
     )
-    record = {"source": str(source), "sample": sorted(set(dataset.hashes))[:200], "grouped": any(dataset.given_groups)}
+    record = {"source": str(source), "sample": sorted(set(dataset.hashes))[:200]}
     if before != record:
         write_json(owner, record)
     _describe(dataset)
     return dataset
 
 
-def grouped_twins(dataset: Dataset) -> list[str]:
-    """Name the workspace's other datasets that have groups, and most of whose images are in this one."""
-    records = {path.parent.name: read_cache(path) for path in sorted(dataset.results.parent.glob(f"*/{OWNER}"))}
-    return [name for name, record in records.items() if record.get("grouped") and _holds_most(record, dataset.hashes)]
-
-
-def _holds_most(record: dict[str, Any], hashes: Iterable[str]) -> bool:
+def holds_most(record: dict[str, Any], hashes: Iterable[str]) -> bool:
     return 2 * len(set(hashes) & set(record["sample"])) >= len(record["sample"])
 
 

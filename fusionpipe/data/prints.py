@@ -1,17 +1,28 @@
 """Tiny grey thumbnails, by which a network's training images are known again once their files are gone."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from fusionpipe.data.sources import Source
+from fusionpipe.data.sources import Source, Sources
+from fusionpipe.files import read_cache, write_json
 from fusionpipe.parallel import in_batches
 
 SIDE = 12
 LIKENESS = 0.995  # the least correlation of two prints of one picture
 MOST_FLIPS = 8  # among the signs of two prints of one picture
 CHUNK = 512
+
+
+def prints_of(sources: Sources, rows: Iterable[int] | None = None) -> list[str]:
+    """Return the prints of a dataset's images, or of some. Its cache keeps them."""
+    keys, path = sources.keys(hides_surround=False), sources.dataset.cache / "prints.json"
+    known, rows = read_cache(path), list(range(len(keys)) if rows is None else rows)
+    if fresh := {keys[row]: sources[row] for row in rows if keys[row] not in known}:
+        known |= zip(fresh, take_prints([*fresh.values()]), strict=True)
+        write_json(path, known)
+    return [known[keys[row]] for row in rows]
 
 
 def take_prints(sources: Sequence[Source]) -> list[str]:

@@ -39,7 +39,8 @@ class Sources:
             dict[str, int | None](),
             list[Scale](),
         )
-        for own in dataset.members or [dataset]:
+        whole = dataset.whole or dataset
+        for own in whole.members or [whole]:
             self.traits |= (found := read_traits(own.root, own.paths, own.hashes, own.cache))
             tops = {key: traits.top for key, traits in found.items() if traits.top is not None}
             self.scales += find_scales(tops.values())

@@ -30,7 +30,7 @@ from fusionpipe.store.features import read_features
 
 
 def fit_model(
-    dataset: Dataset, inputs: Sequence[Input], experiment: Experiment, seed: int, hardware: Hardware
+    images: ImageSet, inputs: Sequence[Input], experiment: Experiment, seed: int, hardware: Hardware
 ) -> Model:
     """Fit on every labelled image outside the test split."""
     if tables := [each.label for each in inputs if not each.block]:
@@ -42,7 +42,7 @@ def fit_model(
         )
     if not (classifier := resolve("classifier", experiment.classifier)).own:
         check_savable(classifier.estimator)
-    features = FeatureSet(images := ImageSet.of(dataset), inputs, hardware)
+    dataset, features = images.datasets[0], FeatureSet(images, inputs, hardware)
     features.report_missed()
     labels, groups, rows = images.labels, images.groups, np.flatnonzero((images.labels != "") & ~images.is_test)
     if len(set(groups[rows])) < FOLDS:

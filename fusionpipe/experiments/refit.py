@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fusionpipe.console import some
+from fusionpipe.console import notice, some
 from fusionpipe.data.dataset import Dataset
 from fusionpipe.errors import InputError
 from fusionpipe.experiments.evaluate import revision_of
@@ -81,14 +81,18 @@ def inputs_of(run: Result, dataset: Dataset, files: Mapping[str, Path], device: 
     return inputs
 
 
-def check_classes(run: Result, dataset: Dataset) -> None:
+def check_data(run: Result, images: ImageSet) -> None:
     """Refuse a run of other classes. One that only left out a class as too small is of the same data."""
+    if images.key == run.row.data:
+        return
+    dataset = images.datasets[0]
     classes = np.unique(dataset.labels[(dataset.labels != "") & ~dataset.is_test]).tolist()
-    if classes != run.details.classes and ImageSet.of(dataset).key != run.row.data:
+    if classes != run.details.classes:
         raise InputError(
             f"{run.row.experiment} was scored on the classes {some(run.details.classes, 20)}, and {dataset.name} now "
             f"has {some(classes, 20)}. Give the classes= and rename= that it was scored with, or score it again."
         )
+    notice(f"{run.row.experiment} was scored on other images, labels or groups than {dataset.name} has now.")
 
 
 def _outdated(run: Result, what: str) -> InputError:

@@ -9,7 +9,7 @@ import numpy as np
 from fusionpipe.cells.views import View
 from fusionpipe.data.given_groups import Group
 from fusionpipe.data.groups import copies_among
-from fusionpipe.data.prints import alike, alike_in_signs, take_prints
+from fusionpipe.data.prints import alike, alike_in_signs, prints_of
 from fusionpipe.data.scan import holds
 from fusionpipe.data.sources import Sources
 from fusionpipe.errors import InputError
@@ -33,18 +33,18 @@ def trained_on(sources: Sources, weights: Weights, roles: Sequence[str] = ROLES)
     if record.get("marks") and len(rows := np.flatnonzero(~seen)):
         with np.load(READY_SIGNS) as public:
             signs = public["signs"][np.isin(public["marks"], np.array(record["marks"], "S"))]
-        seen[rows] = alike_in_signs(take_prints([sources[row] for row in rows.tolist()]), signs)
+        seen[rows] = alike_in_signs(prints_of(sources, rows.tolist()), signs)
     if files:
         seen |= copies_among(dataset, files)
     prints = record.get("prints", {})
     if gone := [prints[key] for key in (files.keys() & prints.keys()) - here if not holds(files[key], key)]:
-        seen |= alike(take_prints([sources[row] for row in range(len(seen))]), gone)
+        seen |= alike(prints_of(sources), gone)
     return seen
 
 
 def note_fitted(sources: Sources, rows: Sequence[int]) -> list[str]:
     """Return a model's prints of these images. Their paths stay in the workspace, as they may name patients."""
-    prints, path = take_prints(files := [sources[row] for row in rows]), sources.dataset.cache / FITTED
+    prints, files, path = prints_of(sources, rows), [sources[row] for row in rows], sources.dataset.cache / FITTED
     groups = ([(group.kind, group.key) for group in sources.dataset.given_groups[row]] for row in rows)
     noted = {text: [file.hash, str(file.path), own] for text, file, own in zip(prints, files, groups, strict=True)}
     with locked(path.parent):
@@ -54,8 +54,7 @@ def note_fitted(sources: Sources, rows: Sequence[int]) -> list[str]:
 
 def fitted_on(sources: Sources, prints: Sequence[str]) -> np.ndarray:
     """Mark the images that a model has prints of, and the copies and named groups of those that the workspace knows."""
-    dataset, wanted = sources.dataset, set(prints)
-    own = take_prints([sources[row] for row in range(len(dataset.paths))])
+    dataset, wanted, own = sources.dataset, set(prints), prints_of(sources)
     noted = map(read_cache, dataset.stores.parent.glob(f"*/{dataset.cache.name}/{FITTED}"))
     fitted = [about for each in noted for text, about in each.items() if text in wanted]
     groups = {Group(kind, key, "") for *_, named in fitted for kind, key in named}

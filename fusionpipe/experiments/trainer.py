@@ -16,7 +16,7 @@ from fusionpipe.cells.views import View
 from fusionpipe.console import notice, progress, say
 from fusionpipe.data.dataset import Dataset
 from fusionpipe.data.known import PHOTOGRAPHS
-from fusionpipe.data.prints import take_prints
+from fusionpipe.data.prints import prints_of
 from fusionpipe.data.sources import Source, Sources
 from fusionpipe.errors import InputError
 from fusionpipe.experiments.evaluate import Outcome
@@ -132,7 +132,7 @@ class Trainer:
             files = {dataset.hashes[row]: f"{dataset.root}/{dataset.paths[row]}" for row in part}
             record[role] = before.get(role, {}) | files
         if record["cells"]:
-            prints = take_prints([own.images.sources[0][row] for row in rows])
+            prints = prints_of(own.images.sources[0], rows.tolist())
             record["prints"] = before.get("prints", {}) | dict(zip(np.array(dataset.hashes)[rows], prints, strict=True))
         record["marks"] = before.get("marks", [])
         save_tensors(path, merged(start, tuned_tensors(network.body)) if start else network.body.state_dict(), record)

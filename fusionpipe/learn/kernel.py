@@ -24,3 +24,7 @@ def kernel(A: np.ndarray, B: np.ndarray, degree: int, gamma: float, products: np
     """Return the kernel between the rows of two tables, whose `products` may be known."""
     left, right = (np.einsum("ij,ij->i", rows, rows) if degree == RBF else np.zeros(1) for rows in (A, B))
     return from_products(A @ B.T if products is None else products, left[:, None], right, degree, gamma)
+
+
+def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    return np.square(A).sum(1)[:, None] - 2 * A @ B.T + np.einsum("ij,ij->i", B, B)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from fusionpipe.learn.fusion import SerialFusion
+from fusionpipe.learn.kernel import squared_distances
 
 DOUBTED = 0.5  # a doubt above this is always flagged
 REFERENCE_ROWS = 2000
@@ -26,11 +27,13 @@ class NearestRow:
     def __init__(self, fusion: SerialFusion, blocks: Blocks, rows: np.ndarray, groups: np.ndarray, seed: int) -> None:
         sample = np.random.default_rng(seed).permutation(rows)[:REFERENCE_ROWS]
         self.reference = _weighed(fusion).join(blocks, sample)
-        distances = np.where(groups[sample, None] == groups[sample], np.inf, self._distances(self.reference)).min(1)
+        distances = squared_distances(self.reference, self.reference)
+        distances = np.where(groups[sample, None] == groups[sample], np.inf, distances).min(1)
         self.limit = float(np.quantile(distances, FAMILIAR_SHARE, method="higher"))
 
     def doubt(self, fusion: SerialFusion, blocks: Blocks, chosen: np.ndarray, chance: np.ndarray) -> np.ndarray:
-        distance = np.maximum(self._distances(_weighed(fusion).join(blocks)).min(1).astype(float), 1e-30)
+        nearest = squared_distances(_weighed(fusion).join(blocks), self.reference).min(1)
+        distance = np.maximum(nearest.astype(float), 1e-30)
         return distance / (distance + self.limit)
 
     def most_doubt(self, doubts: Sequence[float]) -> float:
@@ -48,9 +51,6 @@ class NearestRow:
     def known(self, fusion: SerialFusion) -> np.ndarray:
         """Return the sampled training rows, as `fusion` joins them."""
         return self.reference if fusion.weigh else self.reference / fusion.weights().astype(self.reference.dtype)
-
-    def _distances(self, X: np.ndarray) -> np.ndarray:
-        return (X**2).sum(1)[:, None] - 2 * X @ self.reference.T + np.einsum("ij,ij->i", self.reference, self.reference)
 
 
 @dataclass(frozen=True)

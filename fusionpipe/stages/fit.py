@@ -7,7 +7,8 @@ from fusionpipe.console import say
 from fusionpipe.data.dataset import Dataset
 from fusionpipe.errors import InputError
 from fusionpipe.experiments.fitting import adapt_model, fit_model
-from fusionpipe.experiments.refit import check_classes, experiment_of, inputs_of
+from fusionpipe.experiments.images import ImageSet
+from fusionpipe.experiments.refit import check_data, experiment_of, inputs_of
 from fusionpipe.experiments.results import current, load_results
 from fusionpipe.experiments.sweep import Methods, expand, usual_inputs
 from fusionpipe.files import keep_foreign
@@ -39,7 +40,7 @@ def run(options: Fit) -> Path:
         options, dataset, extracted = open_remembered(options)
         dataset.require_labels()
         inputs = usual_inputs(options.blocks, dataset, options.device, extracted, methods)
-        model = fit_model(dataset, inputs, expand(inputs, methods)[0], options.seed, options.hardware)
+        model = fit_model(ImageSet.of(dataset), inputs, expand(inputs, methods)[0], options.seed, options.hardware)
     path = Path(options.model or dataset.workspace / "models" / f"{dataset.name}.fusionpipe").expanduser()
     with keep_foreign(path):
         model.save(path)
@@ -54,8 +55,10 @@ def _fit_row(options: Fit) -> tuple[Dataset, Model]:
     board = leaderboard(load_results(dataset.results), current(dataset.results))
     entry, run = find_run(board, str(options.experiment), dataset.name)
     experiment, seed = experiment_of(run), options.seed if "seed" in options.given else run.row.seed
-    check_classes(run, dataset)
+    check_data(run, images := ImageSet.of(dataset))
     inputs = inputs_of(run, dataset, remembered_weights(options) | dict(options.blocks.weights), options.device)
-    say(f"Experiment {run.row.experiment}, with seed {seed}: {entry.name}")
-    model = fit_model(dataset, inputs, experiment, seed, options.hardware)
+    rivals = sum(bool(each.rank) for each in board if each.main.row.data == run.row.data)
+    place = f" (rank {entry.rank} of {rivals})" if entry.rank else ""
+    say(f"Experiment {run.row.experiment}, with seed {seed}: {entry.name}{place}")
+    model = fit_model(images, inputs, experiment, seed, options.hardware)
     return dataset, replace(model, about=model.about | {"experiment": run.row.experiment})

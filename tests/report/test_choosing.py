@@ -61,7 +61,10 @@ def test_a_row_that_cannot_be_fitted_is_refused(smears, cli):
     assert "clf= cannot be used" in cli("fit --experiment best --clf lda", 2)
     fusionpipe.classify(**QUICK, features="dwt", clf="lda", classes="monocyte,lymphocyte")
     assert "on the classes lymphocyte, monocyte," in cli("fit --experiment best", 2)
-    assert "with 24 images" in cli("fit --experiment best --classes monocyte,lymphocyte")
+    said = cli("fit --experiment best --classes monocyte,lymphocyte")
+    assert "with 24 images" in said and "rank 1 of 1" in said and "other images" not in said
+    min(smears.glob("train/monocyte/*")).unlink()
+    assert "scored on other images" in cli("fit --experiment best --classes monocyte,lymphocyte")
     fusionpipe.export(features="dwt", view="frame", out="mine.csv")
     fusionpipe.classify(**QUICK, features="mine.csv", clf="lda")
     assert "cannot compute mine.csv" in cli("fit --experiment best", 2)

@@ -30,6 +30,22 @@ def test_a_new_name_asks_for_the_groups_again(sheet, cli):
     cli("audit --dataset moved")
 
 
+def test_a_sheet_without_groups_does_not_drop_them_unasked(sheet, cli):
+    pd.read_csv(sheet).drop(columns="patient").to_csv("plain.csv", index=False)
+    cli(f"audit --dataset first --labels {sheet}")
+    for name in "", "--name two":
+        assert "have none now" in cli(f"audit --dataset first --labels plain.csv {name}", 2)
+    cli("audit --dataset first --name first --labels plain.csv --group_pattern none")
+    cli("audit --dataset first --name first")
+
+
+def test_a_few_labels_for_adapting_leave_the_remembered_sheet_alone(sheet, cli):
+    pd.read_csv(sheet).drop(columns="patient")[::2].to_csv("few.csv", index=False)
+    base = fusionpipe.fit(dataset="first", labels=sheet, group_pattern=r"\d+", **QUICK)
+    fusionpipe.fit(dataset="first", labels="few.csv", base=base, model="adapted.fusionpipe")
+    assert sheet in cli("audit --dataset first")
+
+
 def test_the_training_sheet_gives_the_test_set_its_groups(sheet):
     rows = fusionpipe.classify(dataset="first", labels=sheet, test="second", protocol="test", **QUICK)
     assert rows.set_index("protocol").n_images["test"] == 4

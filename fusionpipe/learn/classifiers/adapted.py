@@ -33,7 +33,10 @@ class Adapted:
         return self
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
-        return self.chances(X) * self.trust_ + self._directions(X) @ self.coef_
+        return self.corrected(X, self.chances(X))
+
+    def corrected(self, X: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        return chances * self.trust_ + self._directions(X) @ self.coef_
 
     def chances(self, X: np.ndarray) -> np.ndarray:
         """Return the base's probabilities."""

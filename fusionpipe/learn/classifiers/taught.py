@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import softmax
 
-from fusionpipe.learn.base import CELLS, scores
+from fusionpipe.learn.base import CELLS
 from fusionpipe.learn.classifiers.adapted import Adapted
+from fusionpipe.learn.kernel import squared_distances
 
 REACH = 1.5  # of a class's examples, in their usual squared distance to the nearest other one
 SAME = 1e-4  # the squared distance, over a row's squared length, within which two rows are of one image
@@ -29,7 +30,7 @@ class Taught:
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         old, taught = self.correction.chances(X), np.unique(self.codes)
-        new = softmax(scores(self.correction, X) * self.sharpness, axis=1)
+        new = softmax(self.correction.corrected(X, old) * self.sharpness, axis=1)
         distances = np.stack([_nearest(X, self.X[self.codes == code]) for code in taught], 1)
         rival = np.maximum(_nearest(X, self.known, self.skipped), 1e-9) if len(self.known) else np.inf
         far = np.maximum((distances / self.reach).min(1), (distances.min(1) / rival) ** 2)
@@ -54,8 +55,8 @@ def _spacing(X: np.ndarray) -> float:
 
 def _nearest(X: np.ndarray, others: np.ndarray, skipped: int = 0, beyond: float = -np.inf) -> np.ndarray:
     """Return each row's least squared distance to the others, after `skipped` of them."""
-    lengths, found = np.einsum("ij,ij->i", others, others), []
+    found = []
     for part in np.array_split(X, 1 + len(X) * len(others) // CELLS):
-        distances = np.square(part).sum(1)[:, None] - 2 * part @ others.T + lengths
+        distances = squared_distances(part, others)
         found.append(np.partition(np.where(distances > beyond, distances, np.inf), skipped, 1)[:, skipped])
     return np.concatenate(found).astype(float)

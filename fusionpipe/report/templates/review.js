@@ -195,7 +195,8 @@ $("#sample").onchange = () => { draw(); pick(null); gallery.scrollTop = 0; galle
 $("#other").onsubmit = event => {
   event.preventDefault();
   const input = $("#other input"), typed = input.value.trim();
-  if (typed) relabel(() => [...classes(), run.notACell].find(name => name.toLowerCase() === typed.toLowerCase()) ?? typed);
+  const stem = name => name.toLowerCase().replace(/(\w{3}[^s])s$/, "$1");
+  if (typed) relabel(() => [...classes(), run.notACell].find(name => stem(name) === stem(typed)) ?? typed);
   input.value = "";
 };
 
