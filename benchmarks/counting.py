@@ -154,6 +154,21 @@ def repeats(folder):
     report("60 cells, each twice", rows=len(cells), counted=(cells.label != "").sum())
 
 
+def seams(folder):
+    """Split fields into two tiles through the middle of their one cell. Overlaps are in widths of that cell."""
+    cells = count(sorted((DATA / "bccd-originals").glob("*.jpg"))[-80:], folder / "whole")
+    cells = cells.drop_duplicates("path", keep=False).query("label != '' and left > 9 and right < 630")[:50]
+    for overlap in 0, 0.2, 0.4, 0.6, 0.8, 1:
+        for row in cells.itertuples():
+            image, middle = decode(Path(row.path)), (row.left + row.right) // 2
+            reach = round(overlap * (row.right - row.left) / 2)
+            save(image[:, : middle + reach], folder / f"{overlap}/{row.Index}-left.jpg")
+            save(image[:, middle - reach :], folder / f"{overlap}/{row.Index}-right.jpg")
+        counted = count(folder / str(overlap), folder / "out").query("label != ''")
+        times = counted.path.str.split("-").str[0].value_counts()
+        report(f"overlap {overlap}", cells=len(cells), twice=(times > 1).sum(), never=len(cells) - len(times))
+
+
 def page(folder):
     """The gallery with 5,000 cells. It repeats one count's fields under other names."""
     from benchmarks.browser import open_browser
@@ -180,7 +195,7 @@ def page(folder):
         report("ms", move=np.median(moving), relabel=np.median(relabelling), relabel_1000=many, undo_1000=undoing)
 
 
-PARTS = {part.__name__: part for part in (mosaics, speed, memory, repeats, page)}
+PARTS = {part.__name__: part for part in (mosaics, speed, memory, repeats, seams, page)}
 
 
 def main(workspace, parts=PARTS):

@@ -16,6 +16,7 @@ from fusionpipe.errors import InputError
 EDGES = (("left", "top", "right", "bottom"), ("xmin", "ymin", "xmax", "ymax"))
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels", "data.yaml", "dataset.yaml")
 FRACTIONS = (1.0, 1.0)
+NUMBERED = "Once `count` has taken corrections by cell number, corrections-applied.csv has their boxes."
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Annotation:
     fingerprint: str = ""
     by_model: bool = False  # a row of cells.csv that nobody has given a label
     cleared: bool = False  # one whose label was deleted
+    order: int = 0  # among a run's corrections, where a later one wins
 
     def box(self, size: tuple[int, int]) -> Box | None:
         """Return the box in an image of this size, or None if it does not belong on such an image."""
@@ -47,7 +49,7 @@ def read_boxes(path: Path) -> list[Annotation]:
     if path.is_file() and path.suffix.lower() in SUFFIXES:
         found = read_box_table(path)
         if not all(each.edges for each in found):
-            raise InputError(f"{path} needs the columns {', '.join(EDGES[0])}, filled in for every row.")
+            raise InputError(f"{path} needs the columns {', '.join(EDGES[0])}, filled in for every row. {NUMBERED}")
         return found
     root = path if path.is_dir() else path.parent
     files = sorted(file for file in path.rglob("[!.]*") if file.is_file()) if path.is_dir() else [path]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fusionpipe.console import notice, say, some
 from fusionpipe.counting.annotations import Annotation, read_box_table
-from fusionpipe.counting.records import NOT_A_CELL, Box, Cell, Field, Photo, fingerprint
+from fusionpipe.counting.records import NOT_A_CELL, WITHDRAWN, Box, Cell, Field, Photo, fingerprint
 from fusionpipe.data.layout import class_key
 from fusionpipe.data.tables import Matcher
 from fusionpipe.errors import InputError
@@ -31,10 +31,11 @@ def gather(given: Sequence[Path], out: Path, classes: Sequence[str]) -> list[Ann
 
     Dates cannot tell which is later: a file may be saved during a run, or moved here long after it was saved.
     """
-    names = (SAVED, KEPT) if read_cache(out / TAKEN) == saved_state(out) else (KEPT, SAVED)
-    present = [out / name for name in names if (out / name).is_file()]
-    spelling = {class_key(name): name for name in [*classes, NOT_A_CELL]}
-    found = []
+    present = [out / name for name in (KEPT, SAVED) if (out / name).is_file()]
+    if read_cache(out / TAKEN) == saved_state(out):
+        present = present[:1]  # read again, a row without a fingerprint would go to any image of its name
+    spelling = {class_key(name): name for name in [*classes, NOT_A_CELL, WITHDRAWN]}
+    found: list[Annotation] = []
     for file in [*present, *given]:
         rows = read_box_table(file)
         if cleared := [each.image for each in rows if each.cleared]:
@@ -43,14 +44,18 @@ def gather(given: Sequence[Path], out: Path, classes: Sequence[str]) -> list[Ann
                 f"the model's. To leave a cell out, label it '{NOT_A_CELL}'."
             )
         for each in (each for each in rows if each.label and not each.by_model):
-            if (key := class_key(each.label.replace("-", " "))) not in spelling:
+            if (key := spaced_key(each.label)) not in spelling:
                 key = class_key(each.label)
             if key not in spelling:
                 if file.name != KEPT:
                     _refuse_typo(file, each.label, [*classes, NOT_A_CELL])
                 notice(f"{file.name} adds the class '{each.label}', which the model does not have.")
-            found.append(replace(each, label=spelling.setdefault(key, each.label)))
+            found.append(replace(each, label=spelling.setdefault(key, each.label), order=len(found)))
     return found
+
+
+def spaced_key(label: str) -> str:
+    return class_key(label.replace("-", " "))
 
 
 def _refuse_typo(file: Path, label: str, known: list[str]) -> None:
@@ -97,13 +102,15 @@ def correct(field: Field, corrections: Sequence[Annotation]) -> None:
         elif box := each.box(field.size):
             cell = max(field.cells, key=lambda cell: cell.box.overlap(box), default=None)
             if cell is None or cell.box.overlap(box) < LEAST_OVERLAP:
+                if each.label == WITHDRAWN:
+                    continue
                 field.cells.append(cell := Cell(field.photo, len(field.cells) + 1, box))
         else:
             cell = None
         if cell is None:
             place = f"the box {', '.join(f'{edge:g}' for edge in each.edges)}" if each.edges else f"cell {each.cell}"
             raise InputError(f"A correction names {place} in {field.photo.path}, which has none. Mend that row.")
-        cell.correction = each.label
+        cell.correction, cell.order = ("", 0) if each.label == WITHDRAWN else (each.label, each.order)
 
 
 def keep(fields: Sequence[Field], corrections: dict[str, list[Annotation]], out: Path, taken: dict[str, str]) -> None:
@@ -125,7 +132,7 @@ def keep(fields: Sequence[Field], corrections: dict[str, list[Annotation]], out:
     }
     for each in waiting.values():
         rows.append((each.image, each.sample, each.cell, *(each.edges or [None] * 4), each.label, each.fingerprint))
-    if rows:
+    if rows or (out / KEPT).exists():
         with keep_foreign(out / KEPT, out):
             write_csv(out / KEPT, HEADER, rows)
         write_json(out / TAKEN, taken)

@@ -13,10 +13,10 @@ from fusionpipe.cells.boxed import MOST_CUT
 from fusionpipe.console import notice, some
 from fusionpipe.counting import pictures
 from fusionpipe.counting.annotations import Annotation
-from fusionpipe.counting.corrections import by_image
+from fusionpipe.counting.corrections import by_image, spaced_key
 from fusionpipe.counting.folders import distinct, is_replaceable, replacing, safe_name
 from fusionpipe.counting.photos import each_photo
-from fusionpipe.counting.records import NOT_A_CELL, Box, Photo
+from fusionpipe.counting.records import NOT_A_CELL, WITHDRAWN, Box, Photo
 from fusionpipe.counting.survey import find_cells
 from fusionpipe.data.layout import class_key, one_spelling, split_kind
 from fusionpipe.data.listing import CROPS
@@ -43,7 +43,8 @@ def choose_boxes(
     found: Sequence[Annotation], photos: Sequence[Photo], classes: Sequence[str] = ()
 ) -> dict[str, list[Annotation]]:
     """Return each image's boxes. Those that `count` left out, or that a person called no cell, are dropped."""
-    found = [each for each in found if class_key(each.label) != NOT_A_CELL and (each.label or not each.by_model)]
+    found = [each for each in found if spaced_key(each.label) not in (NOT_A_CELL, WITHDRAWN)]
+    found = [each for each in found if each.label or not each.by_model]
     present, wanted = {class_key(each.label): each.label for each in found}, {class_key(name): name for name in classes}
     for key in wanted.keys() - present.keys():
         raise unknown("class", wanted[key], present.values())
@@ -104,11 +105,13 @@ def _write_metadata(path: Path, crops: Sequence[Crop]) -> None:
 def _groups(photos: Sequence[Photo], boxes: Mapping[str, Sequence[Annotation]]) -> dict[str, str]:
     """Group by the images' samples or by those of the boxes' table. If there is only one, group by field.
 
-    A folder such as train is no sample.
+    The table's come first where the images' are only their folders. A folder such as train is no sample.
     """
     given = {photo.path: photo.sample for photo in photos}
     listed = {path: own[0].sample for path, own in boxes.items()}
-    for names in given, listed:
+    folders = {(photo.file.parent, photo.sample) for photo in photos}
+    by_folder = len(folders) == len(dict(folders)) == len(set(given.values()))
+    for names in (listed, given) if by_folder else (given, listed):
         samples = {path: "/".join(p for p in name.split("/") if not split_kind(p)) for path, name in names.items()}
         if len(set(samples.values())) > 1 and all(samples.values()):
             return samples

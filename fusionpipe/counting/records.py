@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fusionpipe.data.scan import content_hash
 
-NOT_A_CELL = "not a cell"
+NOT_A_CELL, WITHDRAWN = "not a cell", "no correction"
 CUT, SMALL, CORRECTED, DUPLICATE = "cut by the border", "too small to classify", "corrected", "duplicate of"
 
 
@@ -55,7 +55,9 @@ class Cell:
     number: int  # within its image, from 1
     box: Box
     cut: float = 0
+    borders: Sequence[int] = ()  # those of its image that it lies on, numbered as a box's edges are
     correction: str = ""  # the label that a person gave it
+    order: int = 0  # of that correction among all
     predicted: str = ""
     chances: Sequence[float | None] = ()
     doubt: float = 0

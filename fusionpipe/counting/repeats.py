@@ -4,7 +4,7 @@ Two cells are one if keypoints lay the first on the second, and then both the ce
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from fusionpipe.counting.pictures import SURROUNDINGS, shrink, single_cell
 from fusionpipe.counting.records import Box, Cell
+from fusionpipe.counting.seams import facing, shift
 from fusionpipe.counting.spool import Spool
 from fusionpipe.data.components import components
 from fusionpipe.data.copies.keypoints import find_keypoints
@@ -25,6 +26,7 @@ SIDE = 96  # of a sketch, in which the cell is a third as wide
 ROUNDS, TRIES = 3, 3  # each cell is compared with its few likeliest partners in a round
 LEAST_AGREEMENT = 0.6  # the correlation of fine detail
 LEAST_PIXELS = 150
+MOST_ZOOM = 1.35  # between the sides of one cell's boxes in two tiles
 DARK = 0.3  # of the brightest level; what is darker at the outside is beyond the border or the eyepiece
 _MIDDLE = np.full(2, (SIDE - 1) / 2)
 _RADIUS = np.hypot(*(np.indices((SIDE, SIDE)) - _MIDDLE[0])) / (SIDE / SURROUNDINGS)  # in sides of the box
@@ -46,15 +48,15 @@ def sketch_cell(frame: np.ndarray, box: Box) -> Sketch:
 
 
 def mark_repeats(cells: Sequence[Cell], spool: Spool) -> None:
-    """Point each further photograph of a cell at the one to count: a corrected one, or else the clearest."""
+    """Point each further photograph of a cell at the one to count: the last corrected, or else the clearest."""
     for rows in members(cell.photo.sample for cell in cells).values():
         sample = [cells[row] for row in rows]
         for same in members(_number_cells(sample, spool).tolist()).values():
             photographs = [sample[row] for row in same]
-            best = min(photographs, key=lambda c: (not c.correction, bool(c.unfit), round(c.cut, 1), c.doubt))
+            best = min(photographs, key=lambda c: (not c.correction, -c.order, bool(c.unfit), round(c.cut, 1), c.doubt))
             for cell in photographs:
                 if cell.photo != best.photo:  # one image cannot show a cell twice
-                    cell.same_as = best
+                    cell.same_as, cell.correction = best, ""
 
 
 def _number_cells(cells: Sequence[Cell], spool: Spool) -> np.ndarray:
@@ -69,11 +71,23 @@ def _number_cells(cells: Sequence[Cell], spool: Spool) -> np.ndarray:
             pairs = candidates(descriptors, numbers if round_ else fields, round_, pool).tolist()
             fresh = [(a, b) for a, b in pairs if fields[a] != fields[b] and (a, b) not in tried]
             tried.update(chosen := list(_likeliest(fresh)))
-            links = [(a, b) for a, b in chosen if same_cell(spool[cells[a].sketch], spool[cells[b].sketch])]
+            links = [(a, b) for a, b in chosen if _one_by_keypoints(spool[cells[a].sketch], spool[cells[b].sketch])]
             if not links:
                 break
             numbers = components(numbers[np.array(links)], numbers.max() + 1)[numbers]
-    return numbers
+    links = [(a, b) for a, b, edge in facing(cells) if _one_across(cells[a], cells[b], edge, spool)]
+    return components(numbers[np.array(links)], numbers.max() + 1)[numbers] if links else numbers
+
+
+def _one_by_keypoints(first: Sketch, second: Sketch) -> bool:
+    from fusionpipe.data.copies.align import alignments
+
+    return same_cell(first, second, alignments(first, second))
+
+
+def _one_across(first: Cell, second: Cell, edge: int, spool: Spool) -> bool:
+    one, other, zoom = spool[first.sketch], spool[second.sketch], first.box.side / second.box.side
+    return 1 / MOST_ZOOM < zoom < MOST_ZOOM and same_cell(one, other, shift(one, other, zoom, edge))
 
 
 def _likeliest(pairs: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
@@ -84,15 +98,13 @@ def _likeliest(pairs: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
             yield pair
 
 
-def same_cell(first: Sketch, second: Sketch) -> bool:
-    return any(min(agreement) > LEAST_AGREEMENT for agreement in agreements(first, second))
+def same_cell(first: Sketch, second: Sketch, warps: Iterable[np.ndarray]) -> bool:
+    return any(min(agreement) > LEAST_AGREEMENT for agreement in agreements(first, second, warps))
 
 
-def agreements(first: Sketch, second: Sketch) -> Iterator[Agreement]:
+def agreements(first: Sketch, second: Sketch, warps: Iterable[np.ndarray]) -> Iterator[Agreement]:
     """Yield how well the sketches agree under each map that lays the one cell on the other."""
-    from fusionpipe.data.copies.align import alignments
-
-    for warp in alignments(first, second):
+    for warp in warps:
         back = cv2.invertAffineTransform(warp)
         if min(np.hypot(*(each @ [*_MIDDLE, 1] - _MIDDLE)) for each in (warp, back)) > 0.4 * SIDE / SURROUNDINGS:
             continue  # these are neighbours

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fusionpipe.counting.corrections import HEADER
 from fusionpipe.counting.differential import ENOUGH, NOT_WHITE
-from fusionpipe.counting.records import NOT_A_CELL, Cell, Field
+from fusionpipe.counting.records import NOT_A_CELL, WITHDRAWN, Cell, Field
 from fusionpipe.counting.spool import Spool
 from fusionpipe.files import atomic, keep_foreign
 from fusionpipe.report.html import data_uri
@@ -39,6 +39,7 @@ def write_review(path: Path, fields: Sequence[Field], classes: Sequence[str], tr
 
     settings = {"classes": classes, "samples": list(dict.fromkeys(field.photo.sample for field in fields))}
     rules = {"notWhite": NOT_WHITE.pattern, "notACell": NOT_A_CELL, "enough": ENOUGH, "header": HEADER}
+    rules["withdrawn"] = WITHDRAWN
     environment = Environment(loader=PackageLoader("fusionpipe.report"), autoescape=True, undefined=StrictUndefined)
     page = environment.get_template("review.html").stream(run=settings | rules, fields=records(), trained_on=trained_on)
     with keep_foreign(path, path.parent), atomic(path) as temporary:

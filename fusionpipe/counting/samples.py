@@ -1,5 +1,7 @@
 """Say which sample each image belongs to: by a pattern, by a sheet, or else by its folder."""
 
+import os
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePath
@@ -32,9 +34,14 @@ def find_samples(
         listed = _from_sheet(Path(spec.sheet).expanduser(), paths, spec)
         groups = [[*first, *second] for first, second in zip(listed, groups, strict=True)]
     elif spec.columns or not spec.pattern:
-        groups = _from_own_sheet(images, spec, strict) or groups
+        groups = _from_top_sheet(images, spec, strict) or groups
     if not any(groups):
-        return _from_folders(paths, spec.source, classes)
+        folders, inner = _from_folders(paths, spec.source, classes), _from_inner_sheets(images, spec, strict)
+        return [inner.get(row, name) for row, name in enumerate(folders)]
+    return _named(paths, groups)
+
+
+def _named(paths: Sequence[str], groups: Sequence[Sequence[Group]]) -> list[str]:
     if missed := [path for path, own in zip(paths, groups, strict=True) if not own]:
         notice(f"The sheet gives {len(missed):,} images no sample, so they are under {NO_SAMPLE}: {some(missed, 3)}.")
     names: dict[tuple[Group, ...], str] = {(): NO_SAMPLE}
@@ -50,14 +57,36 @@ def _from_sheet(sheet: Path, paths: list[str], spec: SampleSpec) -> list[list[Gr
     return [groups.get(path, []) for path in paths]
 
 
-def _from_own_sheet(images: Sequence[Image], spec: SampleSpec, strict: bool) -> list[list[Group]] | None:
-    """Read a sheet such as samples.csv at the top of the images' folder."""
+def _from_top_sheet(images: Sequence[Image], spec: SampleSpec, strict: bool) -> list[list[Group]] | None:
     root = Path(images[0][1].as_posix().removesuffix(images[0][0]))
     whole = spec.source and (spec.source.is_dir() or spec.source.suffix.lower() == ".zip")
-    files = sorted(root.iterdir()) if whole and root.is_dir() else []
+    groups = _from_own_sheet(root, [path for path, _ in images], spec, strict) if whole else None
+    if not groups and (spec.columns or spec.image_column):
+        raise InputError("group_column= and image_column= need a sheet. Give labels=SHEET.")
+    return groups
+
+
+def _from_inner_sheets(images: Sequence[Image], spec: SampleSpec, strict: bool) -> dict[int, str]:
+    """Read the sheets of the folders below the one that holds all the images. Each may number its patients anew."""
+    files = [file.absolute() for _, file in images]
+    top, below = Path(os.path.commonpath([file.parent for file in files])), defaultdict(list)
+    for row, file in enumerate(files):
+        for folder in file.relative_to(top).parents[:-1]:
+            below[folder].append(row)
+    found: dict[int, str] = {}
+    for folder, rows in sorted(below.items()):  # so an inner one wins
+        paths = [files[row].relative_to(top / folder).as_posix() for row in rows]
+        if groups := _from_own_sheet(top / folder, paths, spec, strict):
+            found |= {row: f"{folder.as_posix()}/{name}" for row, name in zip(rows, _named(paths, groups), strict=True)}
+    return found
+
+
+def _from_own_sheet(root: Path, paths: list[str], spec: SampleSpec, strict: bool) -> list[list[Group]] | None:
+    """Read a sheet such as samples.csv at the top of a folder."""
+    files = sorted(root.iterdir()) if root.is_dir() else []
     for sheet in (f for name in OWN_SHEETS for f in files if f.stem.lower() == name and f.suffix.lower() in SUFFIXES):
         try:
-            groups = _from_sheet(sheet, [path for path, _ in images], spec)
+            groups = _from_sheet(sheet, paths, spec)
         except InputError as error:
             meant = sheet.stem.lower() == OWN_SHEETS[0]  # the others may describe anything
             if spec.columns or (meant and strict):
@@ -67,8 +96,6 @@ def _from_own_sheet(images: Sequence[Image], spec: SampleSpec, strict: bool) -> 
         else:
             say(f"Taking samples from {sheet.name}")
             return groups
-    if spec.columns or spec.image_column:
-        raise InputError("group_column= and image_column= need a sheet. Give labels=SHEET.")
     return None
 
 

@@ -14,6 +14,7 @@ from fusionpipe.counting.corrections import correct
 from fusionpipe.counting.photos import each_photo
 from fusionpipe.counting.records import CUT, SMALL, Box, Cell, Field, Photo
 from fusionpipe.counting.repeats import mark_repeats, sketch_cell
+from fusionpipe.counting.seams import borders_of, cut_by_shape
 from fusionpipe.counting.spool import Spool
 from fusionpipe.data.given_groups import members
 from fusionpipe.extractors.extract import Extractor
@@ -28,10 +29,11 @@ PAGE_PIXELS = 300e6  # of all the fields on the page together
 
 def find_cells(photo: Photo, frame: np.ndarray) -> dict[Cell, float]:
     """Return the cells of a frame, each with the detector's score."""
-    return {
-        Cell(photo, number, Box(found.left, found.top, found.right, found.bottom), found.cut): found.score
-        for number, found in enumerate(detect(frame), 1)
-    }
+    cells, size = {}, (frame.shape[1], frame.shape[0])
+    for number, found in enumerate(detect(frame), 1):
+        box = Box(found.left, found.top, found.right, found.bottom)
+        cells[Cell(photo, number, box, max(found.cut, cut_by_shape(box, size)), borders_of(box, size))] = found.score
+    return cells
 
 
 def survey(
@@ -65,7 +67,7 @@ class FieldReader:
         for start in range(0, len(cells), batch):
             some = cells[start : start + batch]
             for cell, seen in zip(some, self._label(frame, some), strict=True):
-                if seen or cell.correction or scores[cell] >= SURE or cell.box.side < LEAST_SIDE:
+                if seen or cell.correction or scores.get(cell, 0) >= SURE or cell.box.side < LEAST_SIDE:
                     cell.picture = self.spool.put(pictures.portrait(frame, cell.box))
                     cell.sketch = self.spool.put(sketch_cell(frame, cell.box))
                     field.cells.append(cell)

@@ -1,7 +1,7 @@
 """Work out which of a label sheet's columns hold the images, labels, groups and splits."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fusionpipe.data.layout import name_cells, words
 from fusionpipe.data.scan import EXTENSIONS
@@ -12,7 +12,10 @@ from fusionpipe.specs import DatasetSpec
 LABEL_HEADINGS = ({"label", "labels"}, {"class", "classname", "category", "celltype", "cellclass"}, {"type", "target"})
 SPLIT_HEADINGS = ({"split"}, {"set", "subset", "partition"})
 PERSON = ("patient", "subject", "donor", "case", "pid")
-GROUP_HEADING = re.compile(rf"(group|slide|smear|sample|specimen|{'|'.join(PERSON)})(id|n[or]|num|number|code|name)?")
+METADATA = "metadata"  # begins CellProfiler's headings for what is not measured
+GROUP_HEADING = re.compile(
+    rf"(?:{METADATA})?(group|slide|smear|sample|specimen|{'|'.join(PERSON)})(id|n[or]|num|number|code|name)?"
+)
 LABEL_WORDS = {"label", "labels", "class", "classes", "category", "choice", "truth"}
 GUESS_WORDS = {"pred", "predicted", "prediction", "score", "prob", "probability", "confidence", "by", "date", "time"}
 IMAGE_WORDS = {"image", "img", "file", "picture", "photo"}
@@ -82,6 +85,13 @@ def _heads_labels(name: str) -> bool:
     return any(heading(name) in names for names in LABEL_HEADINGS) or bool(
         said & LABEL_WORDS and not said & GUESS_WORDS
     )
+
+
+def image_column(table: Table, match: Matcher) -> int:
+    """Return the column that names the images, among those with such a heading."""
+    headed = [i for i, name in enumerate(table.header) if _image_rank(name) is not None]
+    rows = [(number, [row[i] for i in headed]) for number, row in table.rows]
+    return headed[_images(replace(table, header=[table.header[i] for i in headed], rows=rows), match)]
 
 
 def _images(table: Table, match: Matcher) -> int:

@@ -47,6 +47,7 @@ class Dataset:
     members: list["Dataset"] = field(default_factory=list)  # of a pool, whose images are theirs in turn
     whole: "Dataset | None" = None  # the set that these images were picked from
     sheet_has_groups: bool = False
+    named_columns: Sequence[str] = ()  # the headings given for its labels and groups
 
     @property
     def stores(self) -> Path:
@@ -152,6 +153,7 @@ def open_dataset(spec: DatasetSpec) -> Dataset:
         synthetic=given == known.DEMO,
         originals=find_originals(root, paths, labels, cache),
         sheet_has_groups=any(sheet.groups.values()),
+        named_columns=[*filter(None, [spec.label_column]), *(spec.group_column or ())],
     )
     record = {"source": str(source), "sample": sorted(set(dataset.hashes))[:200]}
     if before != record:

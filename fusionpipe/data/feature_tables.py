@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from fusionpipe.console import notice, some
-from fusionpipe.data.columns import GROUP_HEADING, LABEL_HEADINGS, SPLIT_HEADINGS
+from fusionpipe.data.columns import GROUP_HEADING, LABEL_HEADINGS, METADATA, SPLIT_HEADINGS, image_column
 from fusionpipe.data.giveaways import copies_label, counts_rows
-from fusionpipe.data.tables import IMAGE_HEADINGS, Matcher, column, heading, read_table
+from fusionpipe.data.tables import IMAGE_HEADINGS, NUMBER, Matcher, Table, column, heading, read_table
 from fusionpipe.errors import InputError
 from fusionpipe.files import atomic, write_csv
 
@@ -39,16 +39,21 @@ def write_features(path: Path, about: dict[str, list[Any]], columns: list[str], 
         savemat(stream, {"features": features, **cells}, oned_as="column")
 
 
-def read_features(path: Path, images: Sequence[str], needed: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Return a row for each image, and the columns' names. Only images that are not `needed` may lack a row."""
-    names, columns, values = _arrays(path) if path.suffix.lower() in (".npz", ".mat") else _sheet(path)
+def read_features(
+    path: Path, images: Sequence[str], needed: np.ndarray, described: Sequence[str] = ()
+) -> tuple[np.ndarray, list[str]]:
+    """Return a row for each image, and the columns' names. Only images that are not `needed` may lack a row.
+
+    `described` are the headings that the user has named as those of labels or groups.
+    """
+    match, rows, others = Matcher(images), dict[str | None, int](), {*NOT_FEATURES, *map(heading, described)}
+    names, columns, values = _arrays(path) if path.suffix.lower() in (".npz", ".mat") else _sheet(path, match, others)
     if not (finite := np.abs(values) <= np.finfo(np.float32).max).all():
         row, bad = np.argwhere(~finite)[0]
         raise InputError(
             f"{path}: '{columns[bad]}' of {names[row]} is {values[row, bad]}. Features must be finite, and under 3e38."
         )
     columns, values = _without_counters(path, names, columns, values)
-    match, rows = Matcher(images), dict[str | None, int]()
     for row, name in enumerate(names):
         found = match(name, str(path))
         if found and not np.array_equal(values[rows.setdefault(found, row)], values[row]):
@@ -81,13 +86,15 @@ def _without_counters(
     return list(compress(columns, kept)), values.compress(kept, 1).astype(np.float32, copy=False)
 
 
-def _sheet(path: Path) -> tuple[list[str], list[str], np.ndarray]:
+def _sheet(path: Path, match: Matcher, not_features: set[str]) -> tuple[list[str], list[str], np.ndarray]:
     header, rows = read_table(path, lambda row: sum(map(bool, row)) > 1, "an image column (image, file or path)")
     image = column(header, IMAGE_HEADINGS, path)
+    if image is not None and rows and NUMBER.fullmatch(rows[0][1][image]):  # it may only count the rows
+        image = image_column(Table(path, "", header, rows), match)
     kept = [
         i
-        for i, name in enumerate(header)
-        if not (heading(name) in NOT_FEATURES or GROUP_HEADING.fullmatch(heading(name)))
+        for i, name in enumerate(map(heading, header))
+        if not (i == image or name in not_features or name.startswith(METADATA) or GROUP_HEADING.fullmatch(name))
     ]
     kept = [i for i in kept if any(re.match(r"\W*\d", row[i]) for _, row in rows)]  # the others are text, or empty
     cells = [row[i] for _, row in rows for i in kept]

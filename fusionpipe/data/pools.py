@@ -39,6 +39,7 @@ def pool(name: str, members: Sequence[Dataset], classes: Sequence[str]) -> Datas
         synthetic=any(member.synthetic for member in members),
         originals={moved(member, a): moved(member, b) for member in members for a, b in member.originals.items()},
         members=list(members),
+        named_columns=[name for member in members for name in member.named_columns],
     )
     say(f"{pooled.title}: {len(pooled.paths):,} images in {len(set(pooled.labels) - {''})} classes")
     return pooled

@@ -63,7 +63,7 @@ class Evaluation:
         images, results = self.images, []
         dataset, *other = images.datasets
         classes = self.splits.classes(images.labels)
-        notes = ["Synthetic images." if dataset.synthetic else "", about["note"], *self.splits.notes]
+        notes = ["Synthetic images." if dataset.synthetic else "", about["note"], images.note, *self.splits.notes]
         for scored in self.splits.scored:
             rows = scored.rows
             truth, scores, groups = (

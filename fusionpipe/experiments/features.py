@@ -42,7 +42,8 @@ class FeatureSet:
         images = self.images
         if len(set(images.paths)) < len(images.paths):
             raise InputError(f"The two datasets have images at the same paths, so {path} cannot tell them apart.")
-        values, columns = feature_tables.read_features(path, images.paths, images.labels != "")
+        named = images.datasets[0].named_columns
+        values, columns = feature_tables.read_features(path, images.paths, images.labels != "", named)
         is_mark = np.array(columns) == SEEN_COLUMN
         self.tables[label] = values[:, ~is_mark], [column for column in columns if column != SEEN_COLUMN]
         feature_tables.refuse_labels(path, *self.tables[label], images.labels)

@@ -29,6 +29,7 @@ class ImageSet:
     labels: np.ndarray
     is_test: np.ndarray
     find_copies: bool = True  # else only identical files are grouped
+    note: str = ""  # for each row that is scored on it
     _lacking: dict[Block, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -46,11 +47,13 @@ class ImageSet:
                 f"{self.datasets[0].name} ({some(list(names.values()))}) and {other.name} "
                 f"({some(sorted(set(theirs)))}) share no class. Match them with rename=OLD=NEW,..."
             )
+        note = ""
         if len(shared) > 1 and (unused := sorted(set(names.values()) - set(shared))):
-            notice(f"{other.name} has no {some(unused, 20)}, so those are left out; rename=OLD=NEW matches classes.")
+            note = f"{other.name} has no {some(unused, 20)}, so those are left out; rename=OLD=NEW matches classes."
+            notice(note)
             own = np.where(np.isin(own, shared), own, "")
         labels = np.concatenate([own, theirs])
-        return ImageSet([*self.datasets, other], labels, np.arange(len(labels)) >= len(own))
+        return ImageSet([*self.datasets, other], labels, np.arange(len(labels)) >= len(own), note=note)
 
     @cached_property
     def groups(self) -> np.ndarray:

@@ -4,6 +4,7 @@ import json
 import math
 import zipfile
 import zlib
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -103,6 +104,7 @@ class Result:
     details: Details
     statistics: int = STATISTICS
     marks: bytes = field(default=b"", repr=False)  # a bit an image: whether it was right
+    superseded: str = ""  # its tables and functions that have been scored in another version since
 
     def predictions(self) -> Predictions:
         with np.load(self.path) as file:
@@ -128,8 +130,23 @@ def source_of(block: dict[str, Any]) -> dict[str, Any]:
 
 def set_current(results: Path, data: str, folds: str = "") -> None:
     """Record which version of the data, and which folds, were asked for last. Their runs may be older than others."""
-    earlier = [key for key in _asked(results).get("folds", []) if key != folds]
-    write_json(results / ASKED, {"data": data, "folds": [*earlier, folds]})
+    asked = _asked(results)
+    earlier = [key for key in asked.get("folds", []) if key != folds]
+    write_json(
+        results / ASKED, (asked if asked.get("data") == data else {}) | {"data": data, "folds": [*earlier, folds]}
+    )
+
+
+def set_versions(results: Path, sources: dict[str, dict[str, Any]]) -> None:
+    """Record which version of each of the user's tables and functions was asked for last."""
+    if versions := _versions(sources):
+        asked = _asked(results)
+        write_json(results / ASKED, asked | {"versions": asked.get("versions", {}) | versions})
+
+
+def _versions(sources: dict[str, dict[str, Any]]) -> dict[str, str]:
+    keys = {label: own.get("table") or own.get("function") for label, own in sources.items()}
+    return {label: f"{key} {sources[label].get('width')}" for label, key in keys.items() if key}
 
 
 def current(results: Path) -> str | None:
@@ -138,7 +155,8 @@ def current(results: Path) -> str | None:
 
 def _asked(results: Path) -> dict[str, Any]:
     asked = read_cache(results / ASKED)
-    return asked if fits(asked.get("folds", []), list[str]) and fits(asked.get("data"), str) else {}
+    sound = fits(asked.get("folds", []), list[str]) and fits(asked.get("versions", {}), dict[str, str])
+    return asked if sound and fits(asked.get("data"), str) else {}
 
 
 def save_result(path: Path, row: Row, details: Details, predictions: Predictions) -> Result:
@@ -193,6 +211,15 @@ def _agree(row: Row, details: Details, arrays: Any) -> bool:
 
 def load_results(results: Path) -> list[Result]:
     """Return every run of a dataset, in the order in which their folds were last asked for, then oldest first."""
-    runs = filter(None, map(load_result, (results / "runs").glob("*.npz")))
-    asked = {key: place for place, key in enumerate(_asked(results).get("folds", []))}
-    return sorted(runs, key=lambda run: (asked.get(run.row.folds, -1), run.row.finished, run.path.name))
+    asked, runs = _asked(results), filter(None, map(load_result, (results / "runs").glob("*.npz")))
+    places = {key: place for place, key in enumerate(asked.get("folds", []))}
+    found = sorted(runs, key=lambda run: (places.get(run.row.folds, -1), run.row.finished, run.path.name))
+    used = [_versions({b["block"]: source_of(b) for b in run.details.settings.get("blocks", [])}) for run in found]
+    newest = defaultdict[str, dict[str, str]](dict)
+    for run, own in zip(found, used, strict=True):
+        newest[run.row.data] |= own
+    newest[asked.get("data", "")] |= asked.get("versions", {})
+    return [
+        replace(run, superseded=",".join(label for label in own if own[label] != newest[run.row.data][label]))
+        for run, own in zip(found, used, strict=True)
+    ]

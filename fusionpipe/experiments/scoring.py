@@ -17,7 +17,7 @@ from fusionpipe.experiments.features import FeatureSet
 from fusionpipe.experiments.images import ImageSet
 from fusionpipe.experiments.inputs import Input
 from fusionpipe.experiments.protocols import named_protocols
-from fusionpipe.experiments.results import Result
+from fusionpipe.experiments.results import Result, set_versions
 from fusionpipe.experiments.sweep import check_count
 from fusionpipe.learn.choices import resolve
 from fusionpipe.learn.classifiers.svm import expected_seconds, gram_fits
@@ -48,6 +48,7 @@ def run_experiments(
         sets["test"] = images.with_test_set(other)
     evaluations = [start_evaluation(own, name, spec, images.key) for name, own in sets.items()]
     features = {own: FeatureSet(own, inputs, hardware) for own in dict.fromkeys(sets.values())}
+    set_versions(dataset.results, next(iter(features.values())).provenance)
     max(features.values(), key=lambda own: len(own.images.paths)).report_missed()
     scorers = [Scorer(evaluation, features[evaluation.images], hardware.memory) for evaluation in evaluations]
     jobs = [(scorer, scorer.unfinished(experiments)) for scorer in scorers]

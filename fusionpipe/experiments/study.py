@@ -101,7 +101,8 @@ def read_blocks(run: Result, dataset: Dataset, paths: list[str]) -> Blocks:
         table = Path(label).expanduser()
         if not (table.is_file() and file_digest(table) == source["table"] and set(paths) <= set(dataset.paths)):
             return {}
-        values, columns = feature_tables.read_features(table, dataset.paths, np.zeros(len(dataset.paths), bool))
+        needed = np.zeros(len(dataset.paths), bool)
+        values, columns = feature_tables.read_features(table, dataset.paths, needed, dataset.named_columns)
         rows, kept = {path: row for row, path in enumerate(dataset.paths)}, np.array(columns) != SEEN_COLUMN
         blocks[label] = values[[rows[path] for path in paths]][:, kept], np.array(columns)[kept].tolist()
     return blocks

@@ -38,6 +38,9 @@ TOO_FEW = (
     "'too few groups': among this many experiments, even one that lost in every group could not be shown to be worse. "
     "Add groups, or compare fewer experiments in a workspace of their own."
 )
+MIXED = (
+    "Rows differ in their folds. Each is compared with the best on its own folds, and any that omit a class come last."
+)
 INTERVALS = (
     "95% intervals from a Bayesian bootstrap of groups (1,000 draws) that allows for one further group, wholly wrong "
     "or wholly right"
@@ -75,7 +78,8 @@ class Standing:
     @cached_property
     def protocol(self) -> str:
         """The most honest of its protocols."""
-        return next((name for name in (HEADLINE, "holdout", "test") if name in self.repeats), next(iter(self.repeats)))
+        plain = {name.partition(" (other split")[0]: name for name in self.repeats}
+        return next((plain[name] for name in (HEADLINE, "holdout", "test") if name in plain), next(iter(self.repeats)))
 
     @property
     def main(self) -> Result:
@@ -93,7 +97,8 @@ class Standing:
     @property
     def name(self) -> str:
         row = self.main.row
-        parts = row.features, row.selector, row.classifier, row.extras, self.variant
+        earlier = self.main.superseded and f"earlier {self.main.superseded}"
+        parts = row.features, row.selector, row.classifier, row.extras, self.variant, earlier
         return " / ".join(part for part in parts if part not in ("", "none"))
 
     @property
@@ -124,27 +129,36 @@ def cautions(board: Sequence[Standing], brief: bool = False) -> list[str]:
         lines.append(f"Corrected for being the best of {found.among:,}, the winner's accuracy is {percent(found)}.")
     if found and not brief:
         lines.append(OPTIMISM)
+    if len({entry.field for entry in board if entry.rank}) > 1:
+        lines.append(MIXED)
     if any(len(entry.seeds) > 1 for entry in board):
         lines.append("A row with several seeds gives their mean, and ± their standard deviation.")
     return lines if brief or all(entry.enough_groups for entry in board) else [*lines, TOO_FEW]
 
 
 def leaderboard(runs: Sequence[Result], first: str | None = None) -> list[Standing]:
-    """Rank experiments within each version of the data: `first`, then the newest. Only grouped-cv gives a rank."""
+    """Rank experiments within each version of the data: `first`, then the newest. Only grouped-cv gives a rank.
+
+    A row whose table or function has changed since has none.
+    """
     entries, board = _gather(runs), []
     for data in dict.fromkeys([first, *(run.row.data for run in reversed(runs))]):
         own = [entry for entry in entries if entry.main.row.data == data]
         _name_variants(own)
-        ranked = [entry for entry in own if HEADLINE in entry.runs]
-        ranked.sort(key=lambda e: (-round(e.main.row.accuracy, 9), e.main.row.n_features, e.name.count("/"), e.name))
+        ranked = sorted((entry for entry in own if HEADLINE in entry.runs and not entry.main.superseded), key=_merit)
         fields = defaultdict(list)
         for rank, entry in enumerate(ranked, 1):
             entry.rank = rank
             fields[entry.field].append(entry)
         for best, *others in fields.values():
             _compare(best, others)
-        board += ranked + [entry for entry in own if HEADLINE not in entry.runs]
+        board += ranked + sorted((entry for entry in own if not entry.rank), key=lambda entry: entry.main.superseded)
     return board
+
+
+def _merit(entry: Standing) -> tuple[Any, ...]:
+    row = entry.main.row
+    return -row.n_images, -round(row.accuracy, 9), row.n_features, entry.name.count("/"), entry.name
 
 
 def _gather(runs: Sequence[Result]) -> list[Standing]:
@@ -153,20 +167,31 @@ def _gather(runs: Sequence[Result]) -> list[Standing]:
     for run in sorted(runs, key=lambda run: "trained" in run.details.settings):  # a second set adds that setting
         names.setdefault(run.row.experiment, digest([run.details.settings | {"seed": 0}, run.row.data]))
     found: dict[str, dict[str, list[Result]]] = defaultdict(dict)
+    last = {(run.row.data, run.row.scored_by): run for run in runs}
     for run in map(_up_to_date, runs):
         repeats = found[names[run.row.experiment]]
-        others = [other for other in repeats.get(run.row.scored_by, []) if _repeats(other, run)]
+        whole = repeats.get(name := run.row.scored_by.replace("test", "test-all", 1))
+        if run.row.protocol == "test" and whole and whole[0].row.folds != run.row.folds:
+            del repeats[name]
+        others = [each for each in repeats.get(run.row.scored_by, []) if each.row.seed != run.row.seed]
+        others = [each for each in others if _alike(each, run)]
         repeats[run.row.scored_by] = sorted([*others, run], key=lambda each: each.row.seed)
-    return [Standing(repeats) for repeats in found.values()]
+
+    def column(run: Result) -> str:
+        """Scores on other images than the last run's get a column of their own."""
+        usual = run.row.protocol == HEADLINE or _alike(run, last[run.row.data, run.row.scored_by])
+        return run.row.scored_by + ("" if usual else f" (other split: {run.row.n_images:,} images)")
+
+    return [Standing({column(own[-1]): own for own in repeats.values()}) for repeats in found.values()]
 
 
-def _repeats(first: Result, second: Result) -> bool:
-    """Say whether two runs of one experiment and protocol differ in nothing but the seed."""
+def _alike(first: Result, second: Result) -> bool:
+    """Say whether the splits of two runs under one protocol differ in nothing but the seed."""
     one, other = first.row, second.row
-    if one.seed == other.seed or (first.details.classes, one.n_splits) != (second.details.classes, other.n_splits):
-        return False
     if one.protocol not in PROTOCOLS or not PROTOCOLS[one.protocol].seeded:
         return one.folds == other.folds
+    if (first.details.classes, one.n_splits) != (second.details.classes, other.n_splits):
+        return False
     return math.isclose(one.n_images, other.n_images, rel_tol=0 if one.n_splits > 1 else 0.3)  # holdouts vary in size
 
 
@@ -261,8 +286,9 @@ def find_run(board: Sequence[Standing], wanted: str, dataset: str) -> tuple[Stan
 
 
 def latest(board: Sequence[Standing]) -> list[Standing]:
-    """Return the rows of the version of the data that leads the board."""
-    return [entry for entry in board if entry.main.row.data == board[0].main.row.data]
+    """Return the rows of the version of the data, tables and functions that leads the board."""
+    first = board[0].main
+    return [e for e in board if e.main.row.data == first.row.data and (first.superseded or not e.main.superseded)]
 
 
 def tabulate(board: Sequence[Standing], header: Sequence[str]) -> list[list[Any]]:

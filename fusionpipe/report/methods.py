@@ -48,7 +48,7 @@ class Writer:
     def method(self, run: Result, title: str) -> list[str]:
         row, details = run.row, run.details
         texts = [
-            f"We classified images of {title} into {sum(map(any, details.confusion))} classes with fusionpipe "
+            f"We classified images of {title} into {_classes(run)} classes with fusionpipe "
             f"{details.versions.get('fusionpipe')}."
         ]
         if blocks := details.settings.get("blocks"):
@@ -125,6 +125,9 @@ class Writer:
             texts.append(self._cited(describe_selector(row.selector, settings | {"blocks": marked})))
             if kept := [f"{b['keep']} of {b['block']}" for b in reduced if type(b.get("keep")) is int]:
                 texts.append(f"That kept {_listed(kept)}.")
+            usual = [b["block"] for b in reduced if b.get("selector") == "pca" and b.get("keep") is None]
+            if usual and not settings.get("total"):
+                texts.append(f"The components kept explain 95% of the variance of {_listed(usual)}.")
         varies = row.n_splits > 1 and any(type(settings.get("total") or b.get("keep")) is not int for b in reduced)
         late = (method := method_of(classifier, CLASSIFIERS)) and method.late
         joined = " and concatenated (serial fusion)" if len(settings["blocks"]) > 1 and not late else ""
@@ -148,9 +151,10 @@ class Writer:
             row = entry.runs[name].row
             how = PROTOCOLS.get(row.protocol, "the protocol {name}").format(folds=row.n_splits, name=row.protocol)
             where = f"{row.test_set}: " if row.test_set else ""
+            fewer = f", of {own} classes" if (own := _classes(entry.runs[name])) != _classes(entry.main) else ""
             texts.append(
-                f"With {how} ({where}{row.n_images:,} images in {row.n_groups:,} groups), accuracy in percent was "
-                f"{entry.score(name)}."
+                f"With {how} ({where}{row.n_images:,} images in {row.n_groups:,} groups{fewer}), "
+                f"accuracy in percent was {entry.score(name)}."
             )
         texts.append(f"Brackets give {INTERVALS}{self.cite(BOOTSTRAP)}.")
         if len(seeds) > 1:
@@ -164,6 +168,10 @@ class Writer:
                 f"{percent(found)}. The correction does not cover the choice of which experiments to run."
             )
         return texts
+
+
+def _classes(run: Result) -> int:
+    return sum(map(any, run.details.confusion))
 
 
 def _reduced(block: dict[str, Any], run: Result) -> bool:

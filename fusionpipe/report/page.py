@@ -12,7 +12,7 @@ from fusionpipe.extractors.blocks import FINDER
 from fusionpipe.extractors.morphology import outlines
 from fusionpipe.files import is_ours, keep_foreign, write_text
 from fusionpipe.report import latex, tables
-from fusionpipe.report.board import LEAK, Standing, cautions, latest, protocols_of, tabulate
+from fusionpipe.report.board import HEADLINE, LEAK, Standing, cautions, latest, protocols_of, tabulate
 from fusionpipe.report.figures import draw_all
 from fusionpipe.report.html import data_uri, render, thumbnail
 from fusionpipe.report.methods import describe
@@ -36,6 +36,10 @@ def write_page(dataset: Dataset, board: list[Standing], studies: Studies) -> Pat
     header += ["against the best", "features kept", "seconds", "experiment"]
     written = (run.row.note for entry in board for run in entry.runs.values())
     notes = " ".join(dict.fromkeys(sentence for note in written for sentence in re.split(r"(?<=\.) ", note))).strip()
+    if len(board) > 1 and not best.rank:
+        notes = (
+            f"Only {HEADLINE} ranks rows, so none is best: the answers and Methods are of the first. {notes}".strip()
+        )
     answers = [tables.block_gains(board), tables.by_class(best), tables.folds_of(best)]
     answers += [tables.by_group(best, best.protocol), *tables.studied(board, studies), tables.stabilities(board)]
     shown = [

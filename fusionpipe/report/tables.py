@@ -11,7 +11,7 @@ from fusionpipe.experiments.results import Result, source_of
 from fusionpipe.experiments.statistics import RATES, paired_interval, per_class, stability
 from fusionpipe.experiments.study import Studies, Study
 from fusionpipe.files import digest
-from fusionpipe.report.board import HEADLINE, Standing, cautions, latest, tabulate
+from fusionpipe.report.board import HEADLINE, Standing, cautions, latest, protocols_of, tabulate
 from fusionpipe.report.book import PERCENT, kind_of
 
 FOLLOW_BLOCKS = "blocks", "seed", "revision", "blocks_weighed_on"  # settings in which a pair may differ
@@ -59,9 +59,13 @@ def every_run(board: Sequence[Standing]) -> Iterator[tuple[list[Any], Result]]:
 def ranking(board: Sequence[Standing]) -> Table:
     """Return the leaderboard in as few columns as fit a printed page."""
     best, caption = board[0], "Accuracy in percent, with 95% intervals."
-    protocols = [best.protocol, *(["test"] if "test" in best.runs and best.protocol != "test" else [])]
+    tests = [name for name in protocols_of(board) if name.partition(" ")[0] in ("test", "leave-one-set-out")]
+    protocols = list(dict.fromkeys([best.protocol, *tests]))
     header = ["name", "features kept", *protocols]
     rows = tabulate(board, header)
+    if len(protocols) > 2:
+        caption = "Accuracy in percent, with 95% intervals in its first column."
+        rows = [[*row[:3], *(cell and cell.partition(" (")[0] for cell in row[3:])] for row in rows]
     if any(entry.p is not None for entry in board):
         header.append("p")
         caption += " p is of the difference from the best, corrected for every pair."

@@ -14,8 +14,11 @@ from PIL import Image
 from scipy.stats import binomtest
 
 import fusionpipe
+from fusionpipe.cells.detect import detect
 from fusionpipe.counting.annotations import read_box_table
 from fusionpipe.counting.differential import differential, is_white
+from fusionpipe.counting.records import Box
+from fusionpipe.counting.seams import cut_by_shape
 from fusionpipe.data.synthetic import field
 from fusionpipe.networks.weights import MissingWeights
 
@@ -89,6 +92,55 @@ def test_a_cell_in_overlapping_fields_counts_once_in_its_own_sample(count, tmp_p
     cells.assign(label=cells.label.mask(twice, cells.predicted)).to_csv("confirmed.csv", index=False)
     assert list(count(images="overlap", corrections="confirmed.csv").flag).count("corrected") == shared
     assert totals()["a"] == 12
+
+
+@pytest.mark.parametrize(("overlap", "turned"), [(0.55, False), (0.7, True)])
+def test_a_cell_on_the_seam_of_two_tiles_is_counted_once(count, overlap, turned):
+    Path("tiles").mkdir()
+    for seed in range(3):
+        image, _ = field(["neutrophil"], np.random.default_rng(seed))
+        (cell,) = detect(image := np.ascontiguousarray(image.swapaxes(0, 1)) if turned else image)
+        middle, reach = round(cell.centre[0]), round(overlap * (cell.right - cell.left) / 2)
+        for name, tile in ("a", image[:, : middle + reach]), ("b", image[:, middle - reach :]):
+            Image.fromarray(tile.swapaxes(0, 1) if turned else tile).save(f"tiles/{seed}{name}.png")
+    assert sorted(count(images="tiles").query("label != ''").path.str[0]) == ["0", "1", "2"]
+
+
+@given(st.integers(20, 100), st.integers(0, 3))
+def test_a_flat_box_is_cut_only_where_it_lies_on_a_border(depth, edge):
+    near, far = (0, depth) if edge < 2 else (400 - depth, 400)
+    box = Box(150, near, 250, far) if edge % 2 else Box(near, 150, far, 250)
+    offsets = np.linspace(-50, 50, 1001)
+    beyond = np.sqrt(2500 - offsets**2)[offsets > depth - 50].sum() / np.sqrt(2500 - offsets**2).sum()
+    assert cut_by_shape(box, (400, 400)) == pytest.approx(beyond, abs=0.01)
+    assert cut_by_shape(Box(*np.add(box, 100)), (600, 600)) == 0
+
+
+def test_a_row_without_a_fingerprint_stays_with_the_image_that_it_first_went_to(count, fields):
+    Path("out").mkdir()
+    Path("out/corrections.csv").write_text("path,cell,label\none.png,1,basophil\n")
+    assert [list(count(images=fields / name).label).count("basophil") for name in ("ann", "bob", "ann")] == [1, 0, 1]
+
+
+def test_the_later_label_of_a_cell_wins_whichever_photograph_has_it(count, fields):
+    shutil.copy(fields / "bob/one.png", fields / "bob/again.png")
+    for path, label, counted in ("one", "basophil", 1), ("again", "blast", 1), ("again", "no correction", 0):
+        Path("mine.csv").write_text(f"path,cell,label\n{path}.png,1,{label}\n")
+        labels = list(count(images=fields / "bob", corrections="mine.csv").label)
+        assert labels.count(label) == labels.count("basophil") + labels.count("blast") == counted
+        assert len(pd.read_csv("out/corrections-applied.csv")) == counted
+
+
+def test_each_folder_may_have_a_sheet_of_samples(count, fields):
+    (fields / "ann/samples.csv").write_text("file,patient\none.png,1\ntwo.png,2\n")
+    for images in fields, [fields / "ann", fields / "bob"]:
+        count(images=images)
+        assert totals() == {"ann/1": 4, "ann/2": 3, "bob": 4}
+
+
+def test_crops_are_grouped_by_the_counts_patients_before_their_folders(count, fields):
+    count(group_pattern="one|two")
+    assert set(fusionpipe.crop(images=fields, boxes="out/cells.csv", out="cells").group) == {"one", "two"}
 
 
 def test_cut_and_tiny_cells_are_flagged_and_in_no_share(count, fields):

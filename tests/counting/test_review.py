@@ -70,6 +70,10 @@ def test_a_person_corrects_the_count_in_a_browser(count, fields, tmp_path):
             find("section:nth-child(2) .cell")[place - 1].click()
             find("#other input")[0].send_keys(name, Keys.ENTER)
         assert [button.text for button in find("#labels button")[5:7]] == ["6 blast", "7 band"]
+        find("#save")[0].click()
+        find("#undo")[0].click()
+        rows = browser.execute_script("return correctionsCsv()")
+        assert ('"blast"' in rows, '"band"' in rows, rows.count('"no correction"')) == (True, False, 1)
         assert not browser.get_log("browser")
 
 

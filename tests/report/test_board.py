@@ -1,4 +1,5 @@
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -6,9 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import fusionpipe
+from fusionpipe.data.synthetic import write_smears
 from fusionpipe.experiments.results import load_results, set_current
 from fusionpipe.files import write_text
 from fusionpipe.report.board import leaderboard
+from fusionpipe.report.methods import describe
 from fusionpipe.report.publish import publish
 
 CLASSIFY = "classify --dataset smears --features dwt --view frame --protocol grouped-cv --clf"
@@ -21,6 +25,48 @@ def test_the_leaderboard_shows_the_folds_that_were_asked_for_last(smears, cli):
     for run in load_results(RESULTS) * 2:
         set_current(RESULTS, run.row.data, run.row.folds)
         assert publish(RESULTS)[0].main.row.n_splits == run.row.n_splits
+
+
+def test_rows_of_an_edited_table_lose_their_rank(smears, cli):
+    for block in "fch", "glcm", "fch":
+        fusionpipe.export(dataset=smears, features=block, view="frame", out="mine.csv")
+        last = fusionpipe.classify(dataset=smears, features="mine.csv", clf="lda").experiment[0]
+        best, *others = publish(RESULTS)
+        assert (best.main.row.experiment, best.rank) == (last, 1)
+        assert all(entry.rank is None and entry.name.endswith("earlier mine.csv") for entry in others)
+    assert len(others) == 1
+
+
+def test_scores_on_other_test_images_do_not_share_a_column(smears, cli):
+    write_smears(Path("new"), train=3, test=0, seed=1)
+    cli(f"{CLASSIFY} lda,logistic --test new")
+    shutil.rmtree("new/train/monocyte")
+    cli(f"{CLASSIFY} lda --test new")
+    columns = {entry.main.row.classifier: set(entry.runs) - {"grouped-cv"} for entry in publish(RESULTS)}
+    assert columns == {"lda": {"test on new"}, "logistic": {"test on new (other split: 12 images)"}}
+    (lda,) = (entry for entry in publish(RESULTS) if entry.main.row.classifier == "lda")
+    assert "of 3 classes" in describe(lda, "").paragraphs[1] and "no monocyte" in lda.runs["test on new"].row.note
+    min(smears.glob("train/*/*")).unlink()
+    assert "other images, labels or groups" in cli("report --dataset smears")
+    assert "test on new" in (RESULTS / "tables/leaderboard.tex").read_text()
+
+
+def test_a_row_that_omits_a_class_does_not_outrank_those_that_have_it(smears, cli):
+    (smears / "train/odd").mkdir()
+    for path in sorted(smears.glob("train/monocyte/*"))[:3]:
+        path.rename(smears / "train/odd" / path.name)
+    cli(f"{CLASSIFY} logistic --folds 3")
+    cli(f"{CLASSIFY} lda --folds 5")
+    whole, fewer = (entry.main.row for entry in publish(RESULTS))
+    assert whole.n_images > fewer.n_images and whole.accuracy < fewer.accuracy
+
+
+def test_a_patient_column_is_no_feature(smears):
+    fusionpipe.export(dataset=smears, features="dwt", view="frame", out="mine.csv")
+    table = pd.read_csv("mine.csv").drop(columns="group").rename(columns={"path": "FileName_Orig"})
+    table.assign(ImageNumber=table.index + 1, Ward=table.index // 2, Metadata_Plate=table.index // 7).to_csv("mine.csv")
+    rows = fusionpipe.classify(dataset=smears, features="mine.csv", clf="lda", labels="mine.csv", group_column="Ward")
+    assert set(rows.n_features) == {12}
 
 
 def test_few_groups_are_said_to_be_too_few(smears, cli):

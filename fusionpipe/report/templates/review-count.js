@@ -71,9 +71,9 @@ function differential(sample) {
 
 function correctionsCsv() {
   const quote = value => `"${String(value).replace(/^[-=+@\t\r]/, "'$&").replaceAll('"', '""')}"`;
-  const rows = cells.filter(correctionOf).map(cell => {
+  const rows = cells.filter(cell => correctionOf(cell) || edits[cell.key]).map(cell => {
     const { path, sample, fingerprint } = cell.field;
-    return [path, sample, cell.number, ...cell.box, correctionOf(cell), fingerprint].map(quote);
+    return [path, sample, cell.number, ...cell.box, correctionOf(cell) || run.withdrawn, fingerprint].map(quote);
   });
   return [run.header, ...rows].join("\r\n") + "\r\n";
 }

@@ -125,7 +125,8 @@ function pick(cell, { shiftKey, ctrlKey, metaKey } = {}) {
 function apply(changes) {
   const before = changes.map(([cell]) => [cell, edits[cell.key]]);
   for (const [cell, edit] of changes) {
-    if (edit || edits[cell.key]?.saved) edits[cell.key] = { label: cell.correction, over: cell.correction, ...edit, saved: false };
+    const filed = edits[cell.key]?.saved || edits[cell.key]?.filed;  // a file may hold an edit that must now be withdrawn
+    if (edit || filed) edits[cell.key] = { label: cell.correction, over: cell.correction, ...edit, saved: false, filed };
     else delete edits[cell.key];
   }
   storeEdits();
