@@ -1,6 +1,7 @@
 """A workspace's paths, and what each of its datasets remembers from one run to the next."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -58,6 +59,15 @@ class Workspace:
     def results(self, name: str) -> Path:
         return self.root / "results" / name
 
+    def follow(self, value: Any, before: str | None) -> Any:
+        """Point the paths in an option that lay inside the workspace, when it was at `before`, at their copies here."""
+        if isinstance(value, list):
+            return [self.follow(item, before) for item in value]
+        if not (before and isinstance(value, str)):
+            return value
+        inside = re.compile(rf"(?:^|(?<=[=,])){re.escape(before)}[/\\]([^,:]*)")
+        return inside.sub(lambda old: str(new) if (new := self.root / old[1]).exists() else old[0], value)
+
     def memories(self, check: Callable[..., object] = dict) -> list[Memory]:
         """Return what each dataset remembers, in the order of their last `features` runs. `check` gets its options."""
         path = self.settings if self.settings.exists() else self.root / "features" / ".last.json"  # as in 0.1.1
@@ -71,6 +81,8 @@ class Workspace:
             memories = [Memory(**memory) for memory in record["datasets"]] if version <= FORMAT else []
             for memory in memories:
                 check(**memory.options)
+                memory.dataset = self.follow(memory.dataset, record.get("workspace"))
+                memory.options = {key: self.follow(own, record.get("workspace")) for key, own in memory.options.items()}
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(
                 f"{path} is damaged ({error}). It holds each dataset's sheet and groups, and scores would be wrong "
@@ -87,7 +99,8 @@ class Workspace:
             before = list(map(asdict, memories))
             yield memories
             if (after := list(map(asdict, memories))) != before or not self.settings.exists():
-                write_text(self.settings, json.dumps({"format": FORMAT, "datasets": after}, indent=2, default=str))
+                record = {"format": FORMAT, "workspace": str(self.root), "datasets": after}
+                write_text(self.settings, json.dumps(record, indent=2, default=str))
 
 
 def _from_first_release(name: str, dataset: str, extracted: list[str] | None = None, **options: Any) -> Memory:

@@ -25,7 +25,7 @@ from fusionpipe.files import read_cache, write_json
 from fusionpipe.specs import DatasetSpec
 from fusionpipe.workspace import Workspace
 
-OWNER = ".dataset.json"  # beside a dataset's results: its folder, and a sample of its hashes
+OWNER = ".dataset.json"  # beside a dataset's results: its folder, the workspace, and a sample of its hashes
 
 
 @dataclass
@@ -105,7 +105,10 @@ def open_dataset(spec: DatasetSpec) -> Dataset:
     source, cache = source.resolve(), workspace.cache(name)
     owner = workspace.results(name) / OWNER
     before = read_cache(owner)
-    moved = before and before["source"] != str(source)
+    moved = before and str(source) not in (
+        before["source"],
+        workspace.follow(before["source"], before.get("workspace")),
+    )
     taken = InputError(
         f"The name '{name}' already belongs to {before.get('source')} in this workspace. "
         f"Give {source} its own, as in name={name}-2."
@@ -155,7 +158,7 @@ def open_dataset(spec: DatasetSpec) -> Dataset:
         sheet_has_groups=any(sheet.groups.values()),
         named_columns=[*filter(None, [spec.label_column]), *(spec.group_column or ())],
     )
-    record = {"source": str(source), "sample": sorted(set(dataset.hashes))[:200]}
+    record = {"source": str(source), "workspace": str(workspace.root), "sample": sorted(set(dataset.hashes))[:200]}
     if before != record:
         write_json(owner, record)
     _describe(dataset)

@@ -1,5 +1,6 @@
 """Groups that were given once keep a patient off both sides, whatever the images are called later."""
 
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -63,3 +64,16 @@ def test_a_row_that_could_mean_either_set_gives_the_test_set_no_group(sheet):
 def test_a_model_is_not_scored_on_its_own_patients(sheet):
     model = fusionpipe.fit(dataset="first", labels=sheet, **QUICK)
     assert fusionpipe.classify(dataset="second", labels=sheet, model=model).n_images[0] == 4
+
+
+@pytest.mark.parametrize("carry", [shutil.copytree, shutil.move])
+def test_a_workspace_that_is_copied_or_moved_reads_its_own_images_and_sheet(sheet, cli, monkeypatch, carry):
+    Path("here").mkdir()
+    for name in "first", sheet:
+        shutil.move(name, "here")
+    cli(f"features --dataset here/first --labels here/{sheet} --features fch --workspace here")
+    monkeypatch.chdir(carry("here", "there"))
+    min(Path("first").glob("*/*")).unlink()
+    for line in "audit", "audit --dataset first":
+        said = cli(line)
+        assert "47 images" in said and f"there/{sheet}" in said
