@@ -1,12 +1,11 @@
 """Find the cells of a sample that were photographed more than once, as where fields overlap.
 
-Two cells are one if keypoints lay the first on the second, and then both the cell and its surroundings agree.
+Two cells are one if keypoints or a shift lay the first on the second, and then the cell and its surroundings agree.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -25,16 +24,12 @@ from fusionpipe.data.given_groups import members
 SIDE = 96  # of a sketch, in which the cell is a third as wide
 ROUNDS, TRIES = 3, 3  # each cell is compared with its few likeliest partners in a round
 LEAST_AGREEMENT = 0.6  # the correlation of fine detail
+SEAM_AGREEMENT = 0.8  # the same for a narrow strip, which agrees more by chance
 LEAST_PIXELS = 150
 MOST_ZOOM = 1.35  # between the sides of one cell's boxes in two tiles
 DARK = 0.3  # of the brightest level; what is darker at the outside is beyond the border or the eyepiece
 _MIDDLE = np.full(2, (SIDE - 1) / 2)
 _RADIUS = np.hypot(*(np.indices((SIDE, SIDE)) - _MIDDLE[0])) / (SIDE / SURROUNDINGS)  # in sides of the box
-
-
-class Agreement(NamedTuple):
-    cell: float
-    surroundings: float
 
 
 def sketch_cell(frame: np.ndarray, box: Box) -> Sketch:
@@ -82,12 +77,12 @@ def _number_cells(cells: Sequence[Cell], spool: Spool) -> np.ndarray:
 def _one_by_keypoints(first: Sketch, second: Sketch) -> bool:
     from fusionpipe.data.copies.align import alignments
 
-    return same_cell(first, second, alignments(first, second))
+    return _agreement(first, second, alignments(first, second)) > LEAST_AGREEMENT
 
 
 def _one_across(first: Cell, second: Cell, edge: int, spool: Spool) -> bool:
     one, other, zoom = spool[first.sketch], spool[second.sketch], first.box.side / second.box.side
-    return 1 / MOST_ZOOM < zoom < MOST_ZOOM and same_cell(one, other, shift(one, other, zoom, edge))
+    return 1 / MOST_ZOOM < zoom < MOST_ZOOM and _agreement(one, other, shift(one, other, zoom, edge)) > SEAM_AGREEMENT
 
 
 def _likeliest(pairs: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
@@ -98,28 +93,28 @@ def _likeliest(pairs: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
             yield pair
 
 
-def same_cell(first: Sketch, second: Sketch, warps: Iterable[np.ndarray]) -> bool:
-    return any(min(agreement) > LEAST_AGREEMENT for agreement in agreements(first, second, warps))
-
-
-def agreements(first: Sketch, second: Sketch, warps: Iterable[np.ndarray]) -> Iterator[Agreement]:
-    """Yield how well the sketches agree under each map that lays the one cell on the other."""
+def _agreement(first: Sketch, second: Sketch, warps: Iterable[np.ndarray]) -> float:
+    """Return how well both the cells and their surroundings agree, under the best map that lays one on the other."""
+    best = 0.0
     for warp in warps:
         back = cv2.invertAffineTransform(warp)
-        if min(np.hypot(*(each @ [*_MIDDLE, 1] - _MIDDLE)) for each in (warp, back)) > 0.4 * SIDE / SURROUNDINGS:
+        if min(np.hypot(*(each @ [*_MIDDLE, 1] - _MIDDLE)) for each in (warp, back)) > 0.5 * SIDE / SURROUNDINGS:
             continue  # these are neighbours
         shape = first.thumbnail.shape
         shown = (inside(first.outline, shape) & inside(cv2.transform(second.outline[None], back)[0], shape)) > 0
         laid = cv2.warpAffine(second.thumbnail, back, shape, borderMode=cv2.BORDER_REPLICATE)
-        one, other = _detail(first.thumbnail), _detail(laid)
+        one, other = _detail(first.thumbnail, shown), _detail(laid, shown)
         parts = shown & (_RADIUS < 0.5), shown & (_RADIUS > 0.7)
         if min(map(np.count_nonzero, parts)) >= LEAST_PIXELS:
-            yield Agreement(*(_correlation(one[part], other[part]) for part in parts))
+            best = max(best, min(_correlation(one[part], other[part]) for part in parts))
+    return best
 
 
-def _detail(thumbnail: np.ndarray) -> np.ndarray:
-    grey = thumbnail.astype(np.float32)
-    return cv2.GaussianBlur(grey, (0, 0), 1) - cv2.GaussianBlur(grey, (0, 0), 2.5)
+def _detail(thumbnail: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    """Only what both sketches show has a say, so that a border adds no detail."""
+    weighed = np.dstack([thumbnail * shown, shown]).astype(np.float32)
+    fine, coarse = (cv2.GaussianBlur(weighed, (0, 0), sigma) for sigma in (1, 2.5))
+    return fine[..., 0] / (fine[..., 1] + 1e-6) - coarse[..., 0] / (coarse[..., 1] + 1e-6)
 
 
 def _correlation(one: np.ndarray, other: np.ndarray) -> float:
