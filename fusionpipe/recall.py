@@ -111,7 +111,9 @@ def open_test_set(options: Classify | Compare | Train, dataset: Dataset) -> Data
     other = open_remembered(second)[1]
     more = pattern_groups(other.paths, options.group_pattern), shared_sheet_groups(options.data, dataset, other)
     found = zip(other.given_groups, *more, strict=True)
-    return replace(other, given_groups=[list(dict.fromkeys(chain(*each))) for each in found])
+    sets = dict.fromkeys(["", *(member.name for member in dataset.members)])  # its patients may be any member's
+    groups = [[replace(g, member=g.member or name) for name in sets for g in chain(*each)] for each in found]
+    return replace(other, given_groups=[list(dict.fromkeys(own)) for own in groups])
 
 
 def remember(options: Features, dataset: Dataset, inputs: Sequence[Input]) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 
 from fusionpipe.cells.boxed import find_boxed
 from fusionpipe.cells.cell import find_cell, whole_frame
+from fusionpipe.cells.detect import principal
 from fusionpipe.cells.views import View
-from fusionpipe.data.surround import blacken_surround
+from fusionpipe.data.surround import blacken, find_margin, find_surround
 
 
 def clahe(image: np.ndarray) -> np.ndarray:
@@ -18,10 +19,22 @@ def clahe(image: np.ndarray) -> np.ndarray:
     return cv2.merge([equaliser.apply(channel) for channel in cv2.split(image)])
 
 
+def without_margin(frame: np.ndarray) -> np.ndarray:
+    """Cut off a white margin, and blacken what is left of it. Around a cut-out cell, the white is its glass."""
+    if (outside := find_margin(frame)) is None:
+        return frame
+    left, top, width, height = cv2.boundingRect((dark := blacken(frame, outside)).max(2))
+    cell = principal(frame)
+    if cell and (cell.right - cell.left) * (cell.bottom - cell.top) > width * height / 2:
+        return frame
+    return np.ascontiguousarray(dark[top : top + height, left : left + width]) if width else frame
+
+
 FIND: dict[str, Callable[[np.ndarray], Any]] = {
     "whole": whole_frame,
     "spot": find_cell,
-    "spot_in_field": lambda frame: find_cell(blacken_surround(frame)),
+    "spot_in_field": lambda frame: find_cell(blacken(frame, find_surround(frame))),
+    "spot_in_picture": lambda frame: FIND["spot_in_field"](without_margin(frame)),
     "box": find_boxed,
 }
 ENHANCE = {"none": lambda image: image, "clahe": clahe, "mean-clahe": lambda image: clahe(cv2.blur(image, (5, 5)))}

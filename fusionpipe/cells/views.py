@@ -11,7 +11,7 @@ class Method:
     find: str
     draw: str | None  # None keeps the frame as it is
     description: str
-    hides_surround: bool = False  # an image with a grey surround then has a key of its own
+    hides: int = 0  # 1 for a grey surround, 2 for a white margin too; an image with one then has a key of its own
     counts: bool = False  # it says for itself how many cells an image shows
     stores: int = 1  # the revision whose stores it shares, because they agree wherever the keys do
 
@@ -19,10 +19,12 @@ class Method:
 STANDARD, PLAIN = "cropped around the white cell and normalised in colour", "cropped around the white cell"
 VIEWS = {
     ("cell", 1): Method("spot", "image", STANDARD),
-    ("cell", 2): Method("spot_in_field", "image", STANDARD, hides_surround=True),
+    ("cell", 2): Method("spot_in_field", "image", STANDARD, hides=1),
+    ("cell", 3): Method("spot_in_picture", "image", STANDARD, hides=2),
     ("frame", 1): Method("whole", None, "used whole"),
     ("cell-plain", 1): Method("spot", "plain", PLAIN),
-    ("cell-plain", 2): Method("spot_in_field", "plain", PLAIN, hides_surround=True),
+    ("cell-plain", 2): Method("spot_in_field", "plain", PLAIN, hides=1),
+    ("cell-plain", 3): Method("spot_in_picture", "plain", PLAIN, hides=2),
     ("box", 1): Method("box", "image", "cropped around the detected white cell and balanced in colour", counts=True),
 }
 NEWEST = dict(VIEWS.keys())

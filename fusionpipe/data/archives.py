@@ -48,7 +48,7 @@ def _extract(archive: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with zipfile.ZipFile(archive, metadata_encoding="utf-8") as opened:
-            members = opened.infolist()
+            members, sums = opened.infolist(), dict[str, int]()
             size = sum(member.file_size for member in members)
             if size > MAX_BYTES or len(members) > MAX_FILES:
                 limit = f"{MAX_BYTES // 10**9} GB or {MAX_FILES:,} files"
@@ -60,6 +60,8 @@ def _extract(archive: Path, folder: Path) -> None:
                 if name.anchor or ".." in name.parts:
                     raise InputError(f"{archive} holds '{member.filename}', outside its own folder. Zip it again.")
                 member.filename = member.filename.replace("\\", "/")
+                if sums.setdefault(member.filename, member.CRC) != member.CRC:
+                    raise InputError(f"{archive} holds two files called '{member.filename}'. Zip it again.")
             opened.extractall(folder, members)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError) as error:
         raise InputError(f"{archive} cannot be unpacked ({error}). Unpack it yourself and give the folder.") from None

@@ -25,6 +25,7 @@ from fusionpipe.files import read_cache, write_json
 from fusionpipe.specs import DatasetSpec
 from fusionpipe.workspace import Workspace
 
+SCAN = "scan.json"  # in a dataset's cache
 OWNER = ".dataset.json"  # beside a dataset's results: its folder, the workspace, and a sample of its hashes
 
 
@@ -129,7 +130,7 @@ def open_dataset(spec: DatasetSpec) -> Dataset:
     for reason, count in Counter(outside.values()).items():
         example = next(path for path in outside if outside[path] == reason)
         notice(f"{count:,} images, such as {example}, are excluded: they are {reason}.")
-    hashes, unreadable = inspect(root, [path for path in found if path not in outside], cache / "scan.json")
+    hashes, unreadable = inspect(root, [path for path in found if path not in outside], cache / SCAN)
     for path, reason in unreadable.items():
         notice(f"{path} is unreadable and left out: {reason}")
     if not hashes:
@@ -163,6 +164,16 @@ def open_dataset(spec: DatasetSpec) -> Dataset:
         write_json(owner, record)
     _describe(dataset)
     return dataset
+
+
+def whereabouts(workspace: Path) -> dict[str, Path]:
+    """Return where the workspace's datasets last saw the image with each hash."""
+    found: dict[str, Path] = {}
+    for owner in sorted(Workspace(workspace).results("").glob(f"*/{OWNER}")):
+        if (root := Path(read_cache(owner).get("source", ""))).is_dir():
+            scanned = read_cache(Workspace(workspace).cache(owner.parent.name) / SCAN)
+            found |= {stamp[-1]: root / path for path, stamp in scanned.items()}
+    return found
 
 
 def holds_most(record: dict[str, Any], hashes: Iterable[str]) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 
 WHITES = (1, 1 << 8, 1 << 10, 1 << 12, 1 << 14, 1 << 16)  # floats may span 0 to 1
 HEADROOM = 1.05  # highlights just past a white are clipped, as the next white is four times as dark
-GAP = 8  # files whose brightest levels are further apart than this factor are not of one bit depth
+GAP = 3  # files whose brightest levels are no further apart than this factor are of one bit depth
+DIMMEST = 0.2  # of a scale's white; dimmer files that stand apart from the rest are another camera's
 
 
 class Scale(NamedTuple):
@@ -35,11 +36,11 @@ def least_white(top: float) -> int:
 
 def find_scales(tops: Iterable[float]) -> list[Scale]:
     """Return the scales of a set, from the brightest level of each deep file. One camera gives one scale."""
-    scales: list[Scale] = []
-    for top in sorted(tops):
-        low = scales.pop().low if scales and top <= GAP * scales[-1].high else top
-        scales.append(Scale(low, top, least_white(top)))
-    return scales
+    levels, runs = np.sort(np.fromiter(tops, float)), list[np.ndarray]()
+    for run in filter(len, reversed(np.split(levels, 1 + np.flatnonzero(levels[1:] > GAP * levels[:-1])))):
+        underexposed = runs and len(run) <= len(runs[-1]) and run[-1] >= DIMMEST * least_white(runs[-1][-1])
+        runs.append(np.concatenate([run, runs.pop()]) if underexposed else run)
+    return [Scale(float(run[0]), float(run[-1]), least_white(run[-1])) for run in reversed(runs)]
 
 
 def find_whites(tops: Sequence[float | None], trained: Sequence[Scale] = ()) -> list[int | None]:

@@ -22,6 +22,7 @@ class Group:
     kind: str  # such as patient or slide, so that patient 1 is not slide 1
     key: str  # the same for every spelling
     name: str = field(compare=False)  # as the user wrote it
+    member: str = ""  # the set of a pool that it belongs to
 
 
 def search_paths(option: str, pattern: str, paths: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from fusionpipe.console import notice, progress, some
 from fusionpipe.data import copies
 from fusionpipe.data.companions import stamp
 from fusionpipe.data.components import join
-from fusionpipe.data.dataset import Dataset
+from fusionpipe.data.dataset import Dataset, whereabouts
 from fusionpipe.data.given_groups import Group, group_names, members, names_among
 from fusionpipe.data.scan import holds
 from fusionpipe.errors import InputError
@@ -78,9 +78,16 @@ def _given(datasets: Sequence[Dataset]) -> list[list[Group]]:
 
 
 def copies_among(dataset: Dataset, others: dict[str, Path]) -> np.ndarray:
-    """Mark the dataset's images that are one of `others`, or a copy of one that is still on disk."""
+    """Mark the dataset's images that are one of `others`, or a copy of one that the workspace can still find."""
     files = files_of(dataset)
     files |= {key: path for key, path in others.items() if key not in files and holds(path, key)}
+    if gone := others.keys() - files.keys():
+        files |= {key: path for key, path in whereabouts(dataset.workspace).items() if key in gone and holds(path, key)}
+    if lost := sorted(str(others[key]) for key in gone - files.keys()):
+        notice(
+            f"{len(lost):,} training images are gone, such as {lost[0]}, so warped copies of them may go unnoticed and "
+            "raise the score. If they have moved, run `audit` on their new folder first."
+        )
     copy = copy_groups(files, dataset.cache)
     seen = {copy[key] for key in others if key in copy}
     return np.array([copy[key] in seen for key in dataset.hashes])

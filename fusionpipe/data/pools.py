@@ -29,7 +29,7 @@ def pool(name: str, members: Sequence[Dataset], classes: Sequence[str]) -> Datas
         labels=relabel([str(label) for member in members for label in member.labels], DatasetSpec(classes=classes)),
         is_test=np.concatenate([member.is_test for member in members]),
         given_groups=[
-            [replace(group, kind=f"{member.name} {group.kind}", name=f"{member.name}/{group.name}") for group in own]
+            [replace(group, member=member.name, name=f"{member.name}/{group.name}") for group in own]
             for member in members
             for own in member.given_groups
         ],

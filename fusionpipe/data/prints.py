@@ -17,7 +17,7 @@ CHUNK = 512
 
 def prints_of(sources: Sources, rows: Iterable[int] | None = None) -> list[str]:
     """Return the prints of a dataset's images, or of some. Its cache keeps them."""
-    keys, path = sources.keys(hides_surround=False), sources.dataset.cache / "prints.json"
+    keys, path = sources.keys(hides=0), sources.dataset.cache / "prints.json"
     known, rows = read_cache(path), list(range(len(keys)) if rows is None else rows)
     if fresh := {keys[row]: sources[row] for row in rows if keys[row] not in known}:
         known |= zip(fresh, take_prints([*fresh.values()]), strict=True)

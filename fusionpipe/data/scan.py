@@ -16,7 +16,7 @@ EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff",
 SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
 SETTLED_NS = 2_000_000_000  # a file may change again within its time stamp's resolution, which is 2 s on FAT
 HIDDEN = "a hidden or system file"
-REVISION = 2  # raise it when the decoder changes which files it can read, or their traits
+REVISION = 3  # raise it when the decoder changes which files it can read, or their traits
 
 
 class Traits(NamedTuple):
@@ -25,6 +25,7 @@ class Traits(NamedTuple):
     top: float | None = None  # the brightest level of a file of more than 8 bits, which takes its set's scale
     plain: bool = True  # has every release decoded it alike?
     surround: bool = False  # has it a dark grey surround?
+    margin: bool = False  # or a white one?
 
 
 def walk(root: Path, skip: Collection[Path] = ()) -> tuple[list[str], dict[str, str]]:
@@ -124,14 +125,15 @@ def _check_all(root: Path, paths: list[str], cache: Path) -> tuple[dict[str, str
 
 def _check(root: Path, paths: list[str]) -> tuple[dict[str, tuple[str, Traits]], dict[str, str]]:
     from fusionpipe.data.decode import UnreadableImage, read_samples
-    from fusionpipe.data.surround import find_surround
+    from fusionpipe.data.surround import find_margin, find_surround
 
     good, faults = {}, {}
     for path in paths:
         try:
             samples = read_samples(data := (root / path).read_bytes())
-            surround = samples.top is not None or find_surround(samples.rgb()) is not None  # a deep file may have one
-            good[path] = content_hash(data), Traits(samples.top, samples.plain, surround)
+            rgb = samples.rgb()
+            surround = samples.top is not None or find_surround(rgb) is not None  # a deep file may have one
+            good[path] = content_hash(data), Traits(samples.top, samples.plain, surround, find_margin(rgb) is not None)
         except (OSError, UnreadableImage) as error:
             faults[path] = str(error)
     return good, faults

@@ -50,11 +50,14 @@ class Sources:
         key = self.dataset.hashes[row]
         return Source(self.dataset.root / self.dataset.paths[row], key, self.whites.get(key))
 
-    def keys(self, hides_surround: bool = True) -> list[str]:
-        """Return a key an image, which changes whenever its pixels could. For most, that is the file's hash."""
+    def keys(self, hides: int = 2) -> list[str]:
+        """Return a key an image, which changes whenever its pixels could. For most, that is the file's hash.
+
+        `hides` is that of the view's method.
+        """
         special = {
             key: digest([key, self.whites.get(key), hidden], 32)
             for key, traits in self.traits.items()
-            if (hidden := traits.surround and hides_surround) or not traits.plain
+            if (hidden := 2 if traits.margin and hides > 1 else traits.surround and hides > 0) or not traits.plain
         }
         return [special.get(key, key) for key in self.dataset.hashes]

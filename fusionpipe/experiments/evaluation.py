@@ -48,9 +48,9 @@ class Evaluation:
         if count := sum(seen[scored.rows].sum() for scored in self.splits.scored if not scored.leaky):
             raise InputError(
                 f"{name if weights else f'The network behind {name}'} was trained on {count:,} of the images that "
-                f"{self.splits.protocol} would score, or on their copies, so the score would be too high. Score images "
-                "that it has not seen (protocol=test, or test=OTHER), or fine-tune inside each fold: "
-                f"`make train network={weights.network if weights else 'NAME'} protocol=grouped-cv`."
+                f"{self.splits.protocol} would score, or on their copies or groupmates, so the score would be too "
+                "high. Score images that it has not seen (protocol=test, or test=OTHER), or fine-tune inside each "
+                f"fold: `make train network={weights.network if weights else 'NAME'} protocol=grouped-cv`."
             )
 
     def save(

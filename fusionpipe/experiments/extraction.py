@@ -34,7 +34,7 @@ Job = tuple[tuple[Block, ...], list[BlockStores], list[Item], str, list[str]]
 def ensure_stores(sources: Sources, blocks: Sequence[Block], hardware: Hardware) -> list[Path]:
     """Return each block's store, extracting what is missing. Each image is decoded once for all of them."""
     dataset = sources.dataset
-    keys = {block: sources.keys(block.view.method.hides_surround) for block in blocks}
+    keys = {block: sources.keys(block.view.method.hides) for block in blocks}
     others = [folder for folder in sorted(dataset.stores.parent.glob("[!.]*/")) if folder != dataset.stores]
     places = {}
     for block in blocks:

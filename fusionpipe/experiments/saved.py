@@ -32,7 +32,8 @@ def score_model(model: Model, name: str, key: str, dataset: Dataset, seed: int) 
             "Match them with rename=OLD=NEW,..."
         )
     if unknown := np.unique(images.labels[wanted & ~scored]).tolist():
-        notes.append(f"{name} cannot give {some(unknown, 20)}, so those are left out; rename= matches classes.")
+        hint = "classes= leaves them out" if model.allowed else "rename= matches classes"
+        notes.append(f"{name} cannot give {some(unknown, 20)}, so those are not scored; {hint}.")
     seen = np.zeros(len(scored), bool)
     if model.prints:
         seen = scored & images.with_groupmates(fitted_on(images.sources[0], model.prints))

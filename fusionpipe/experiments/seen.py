@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fusionpipe.cells.views import View
-from fusionpipe.data.given_groups import Group
+from fusionpipe.data.dataset import Dataset
 from fusionpipe.data.groups import copies_among
 from fusionpipe.data.prints import alike, alike_in_signs, prints_of
 from fusionpipe.data.scan import holds
@@ -37,15 +38,16 @@ def trained_on(sources: Sources, weights: Weights, roles: Sequence[str] = ROLES)
     if files:
         seen |= copies_among(dataset, files)
     prints = record.get("prints", {})
+    seen |= _mates(dataset, {prints[key] for key in files.keys() & prints.keys()})
     if gone := [prints[key] for key in (files.keys() & prints.keys()) - here if not holds(files[key], key)]:
         seen |= alike(prints_of(sources), gone)
     return seen
 
 
 def note_fitted(sources: Sources, rows: Sequence[int]) -> list[str]:
-    """Return a model's prints of these images. Their paths stay in the workspace, as they may name patients."""
+    """Return the prints of images that are fitted on. Their groups stay in the workspace, as they may name patients."""
     prints, files, path = prints_of(sources, rows), [sources[row] for row in rows], sources.dataset.cache / FITTED
-    groups = ([(group.kind, group.key) for group in sources.dataset.given_groups[row]] for row in rows)
+    groups = ([(group.kind, group.key, group.member) for group in sources.dataset.given_groups[row]] for row in rows)
     noted = {text: [file.hash, str(file.path), own] for text, file, own in zip(prints, files, groups, strict=True)}
     with locked(path.parent):
         write_json(path, read_cache(path) | noted)
@@ -55,12 +57,23 @@ def note_fitted(sources: Sources, rows: Sequence[int]) -> list[str]:
 def fitted_on(sources: Sources, prints: Sequence[str]) -> np.ndarray:
     """Mark the images that a model has prints of, and the copies and named groups of those that the workspace knows."""
     dataset, wanted, own = sources.dataset, set(prints), prints_of(sources)
-    noted = map(read_cache, dataset.stores.parent.glob(f"*/{dataset.cache.name}/{FITTED}"))
-    fitted = [about for each in noted for text, about in each.items() if text in wanted]
-    groups = {Group(kind, key, "") for *_, named in fitted for kind, key in named}
-    mates = np.array([not groups.isdisjoint(named) for named in dataset.given_groups])
-    copies = copies_among(dataset, {key: Path(path) for key, path, _ in fitted})
-    return alike(own, prints) | np.isin(own, prints) | copies | mates
+    copies = copies_among(dataset, {key: Path(path) for _, key, path, _ in _noted(dataset, wanted)})
+    return alike(own, prints) | np.isin(own, prints) | copies | _mates(dataset, wanted)
+
+
+def _noted(dataset: Dataset, prints: set[str]) -> Iterator[tuple[Any, ...]]:
+    """Yield what any dataset of the workspace has noted of these prints, after whether that is this dataset."""
+    for path in dataset.stores.parent.glob(f"*/{dataset.cache.name}/{FITTED}"):
+        yield from (
+            (path.parent == dataset.cache, *noted) for text, noted in read_cache(path).items() if text in prints
+        )
+
+
+def _mates(dataset: Dataset, prints: set[str]) -> np.ndarray:
+    """Mark the images in a named group of those. Only within one pool are its members' namesakes kept apart."""
+    groups = {tuple(each if own else each[:2]) for own, *_, named in _noted(dataset, prints) for each in named}
+    keys = ([(group.kind, group.key, group.member) for group in named] for named in dataset.given_groups)
+    return np.array([any(key in groups or key[:2] in groups for key in named) for named in keys], bool)
 
 
 def networks_behind(values: np.ndarray, sources: Sources) -> Iterator[Weights]:
@@ -74,7 +87,7 @@ def networks_behind(values: np.ndarray, sources: Sources) -> Iterator[Weights]:
         about = describe(store)
         if about.get("weights") in trained:
             places = BlockStores(store.parent, store.stem).rows(about["arithmetic"])
-            keys = sources.keys(View(about["view"], "none", about["view_revision"]).method.hides_surround)
+            keys = sources.keys(View(about["view"], "none", about["view_revision"]).method.hides)
             rows = [row for row in np.flatnonzero(values[: len(keys)].any(1)) if keys[row] in places]
             if len(rows) >= LEAST_ROWS:
                 rows = rows[:: 1 + len(rows) // MOST_ROWS]

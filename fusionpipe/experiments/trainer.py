@@ -16,12 +16,12 @@ from fusionpipe.cells.views import View
 from fusionpipe.console import notice, progress, say
 from fusionpipe.data.dataset import Dataset
 from fusionpipe.data.known import PHOTOGRAPHS
-from fusionpipe.data.prints import prints_of
 from fusionpipe.data.sources import Source, Sources
 from fusionpipe.errors import InputError
 from fusionpipe.experiments.evaluate import Outcome
 from fusionpipe.experiments.evaluation import Evaluation
 from fusionpipe.experiments.results import Result
+from fusionpipe.experiments.seen import note_fitted
 from fusionpipe.extractors.extract import prepare
 from fusionpipe.files import digest, locked
 from fusionpipe.learn.folds import assign_parts
@@ -132,7 +132,7 @@ class Trainer:
             files = {dataset.hashes[row]: f"{dataset.root}/{dataset.paths[row]}" for row in part}
             record[role] = before.get(role, {}) | files
         if record["cells"]:
-            prints = prints_of(own.images.sources[0], rows.tolist())
+            prints = note_fitted(own.images.sources[0], rows.tolist())
             record["prints"] = before.get("prints", {}) | dict(zip(np.array(dataset.hashes)[rows], prints, strict=True))
         record["marks"] = before.get("marks", [])
         save_tensors(path, merged(start, tuned_tensors(network.body)) if start else network.body.state_dict(), record)

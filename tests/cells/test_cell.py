@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fusionpipe.cells.cell import find_cell
-from fusionpipe.cells.picture import Picture
+from fusionpipe.cells.picture import Picture, without_margin
 from fusionpipe.cells.ruler import red_cell_diameter
 from fusionpipe.cells.segment import SIDE, SPAN
 from fusionpipe.cells.stain import density, render
@@ -95,6 +95,22 @@ def test_a_grey_surround_is_as_good_as_a_black_one(size, grey):
     assert np.abs(dark_2 - black_2.astype(int)).mean() < 2
     assert not np.array_equal(dark_1, dark_2)
     np.testing.assert_array_equal(black_1, black_2)
+
+
+@given(st.integers(8, 90), st.booleans())
+def test_a_white_margin_is_not_taken_for_glass(width, round_):
+    image = smear([(200, 200, 30)], (400, 400))
+    framed = np.pad(image, [(width, width), (width, width), (0, 0)], constant_values=255)
+    if round_:
+        framed[np.hypot(*(np.indices(framed.shape[:2]) - 200 - width)) > 200] = 255
+    assert Picture(framed).cell(View.newest("cell")).stain.glass == pytest.approx(USUAL["glass"], abs=6)
+
+
+def test_white_glass_and_the_white_around_a_cut_out_cell_are_kept():
+    image = smear([(200, 200, 30)], (400, 400))
+    bright, alone = np.uint8(np.minimum(image * 1.2, 255)), image[145:255, 145:255].copy()
+    alone[np.hypot(*(np.indices(alone.shape[:2]) - 55)) > 44] = 255
+    assert without_margin(bright) is bright and without_margin(alone) is alone
 
 
 def test_purplish_red_cells_and_platelets_are_no_white_cells():

@@ -153,3 +153,9 @@ def test_enhancement_works_on_each_channel():
     equaliser = cv2.createCLAHE(2.0, (8, 8))
     np.testing.assert_array_equal(clahe(RGB)[..., 1], equaliser.apply(GREY.copy()))
     np.testing.assert_array_equal(ENHANCE["mean-clahe"](RGB)[..., 1], equaliser.apply(cv2.blur(GREY, (5, 5))))
+
+
+def test_a_stray_file_of_more_bits_does_not_darken_a_set():
+    assert find_whites([3900, 3500, 25_000]) == [4096, 4096, 65536]
+    assert find_whites([3900, 3500, 15_000]) == [4096, 4096, 16384]
+    assert find_whites([3900, 60_000, 25_000, 26_000]) == [4096, 65536, 65536, 65536]

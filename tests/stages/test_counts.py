@@ -101,13 +101,17 @@ def test_deep_files_share_a_scale_in_stores_and_in_predictions(smears):
 def test_rows_of_the_first_view_revision_are_kept_only_where_they_are_right(smears):
     def stores():
         sources = Sources(open_dataset(Data(dataset=smears).data))
-        return [ensure_stores(sources, [Block("dwt", View("cell", "none", n), 1)], Hardware())[0] for n in (1, 2)]
+        return [ensure_stores(sources, [Block("dwt", View("cell", "none", n), 1)], Hardware())[0] for n in (1, 2, 3)]
 
     assert len(set(stores())) == 1
     image = cv2.imread(str(min(smears.rglob("*.jpg"))))
     cv2.imwrite("smears/test/eosinophil/a.png", np.pad(image, [(150, 150), (90, 90), (0, 0)], constant_values=33))
-    old, new = (h5py.File(store)["features"][:] for store in stores())
-    assert (old != new).any(1).tolist() == [True] + [False] * 60
+    cv2.imwrite(
+        "smears/test/eosinophil/b.png", np.pad(image // 4 * 3, [(40, 40), (40, 40), (0, 0)], constant_values=255)
+    )
+    first, second, third = (h5py.File(store)["features"][:] for store in stores())
+    assert np.flatnonzero((first != second).any(1)).tolist() == [0]
+    assert np.flatnonzero((second != third).any(1)).tolist() == [1]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fusionpipe
+from fusionpipe.data.synthetic import write_smears
 
 QUICK = {"features": "fch", "clf": "lda"}
 
@@ -77,3 +78,24 @@ def test_a_workspace_that_is_copied_or_moved_reads_its_own_images_and_sheet(shee
     for line in "audit", "audit --dataset first":
         said = cli(line)
         assert "47 images" in said and f"there/{sheet}" in said
+
+
+def test_pools_and_trained_blocks_know_their_patients_in_another_folder(sheet, cli):
+    write_smears(Path("third"), train=3, test=0, seed=5)
+    for name in "first", "second":
+        cli(f"audit --dataset {name} --labels {sheet}")
+    model = fusionpipe.fit(dataset="first,third", **QUICK)
+    assert fusionpipe.classify(dataset="second", model=model).n_images[0] == 4
+    rows = fusionpipe.classify(dataset="first,third", test="second", protocol="test", **QUICK)
+    assert rows.set_index("protocol").n_images["test"] == 4
+    cli("train --dataset first --network cnn1 --epochs 1 --view frame")
+    assert "was trained on 8 of" in cli("classify --dataset second --features first-cnn1 --folds 2", 2)
+
+
+def test_moved_training_images_are_missed_and_then_found_again(smears, cli, monkeypatch):
+    monkeypatch.setattr("fusionpipe.data.scan.SETTLED_NS", 0)
+    model = fusionpipe.fit(dataset=(smears / "train").rename("first"), **QUICK)
+    Path("first").rename("moved")
+    assert "48 training images are gone" in cli(f"classify --dataset smears --model {model}")
+    cli("audit --dataset moved")
+    assert "are gone" not in cli(f"classify --dataset smears --model {model}")
