@@ -110,8 +110,8 @@ def test_a_new_model_holds_its_own_constants(smears, monkeypatch):
     before = fusionpipe.load_model(path).predict(images)
     for name in "GAMMA", "LIMIT":
         monkeypatch.setattr(f"fusionpipe.learn.classifiers.stacking.{name}", 1)
-    monkeypatch.setitem(VIEWS, ("cell", 3), VIEWS["frame", 1])
-    monkeypatch.setitem(NEWEST, "cell", 3)
+    monkeypatch.setitem(VIEWS, ("cell", 99), VIEWS["frame", 1])
+    monkeypatch.setitem(NEWEST, "cell", 99)
     assert fusionpipe.load_model(path).predict(images).equals(before)
 
 

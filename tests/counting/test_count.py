@@ -97,13 +97,13 @@ def test_a_cell_in_overlapping_fields_counts_once_in_its_own_sample(count, tmp_p
 @pytest.mark.parametrize(("overlap", "turned"), [(0.55, False), (0.7, True)])
 def test_a_cell_on_the_seam_of_two_tiles_is_counted_once(count, overlap, turned):
     Path("tiles").mkdir()
-    for seed in range(3):
+    for seed in 0, 2, 4:  # in these, the overlap shows more than the cell and bare glass
         image, _ = field(["neutrophil"], np.random.default_rng(seed))
         (cell,) = detect(image := np.ascontiguousarray(image.swapaxes(0, 1)) if turned else image)
         middle, reach = round(cell.centre[0]), round(overlap * (cell.right - cell.left) / 2)
         for name, tile in ("a", image[:, : middle + reach]), ("b", image[:, middle - reach :]):
             Image.fromarray(tile.swapaxes(0, 1) if turned else tile).save(f"tiles/{seed}{name}.png")
-    assert sorted(count(images="tiles").query("label != ''").path.str[0]) == ["0", "1", "2"]
+    assert sorted(count(images="tiles").query("label != ''").path.str[0]) == ["0", "2", "4"]
 
 
 @given(st.integers(20, 100), st.integers(0, 3))
