@@ -7,6 +7,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from fusionpipe.console import notice, say, some
 from fusionpipe.counting.annotations import Annotation, read_box_table
@@ -114,10 +115,10 @@ def correct(field: Field, corrections: Sequence[Annotation]) -> None:
 
 
 def keep(fields: Sequence[Field], corrections: dict[str, list[Annotation]], out: Path, taken: dict[str, str]) -> None:
-    """Write every correction so far into `out`, where the next run finds them. `taken` is the state before `gather`."""
+    """Write every correction so far, in order, into `out`. `taken` is the state before `gather`."""
     read = {field.photo.path for field in fields}
-    rows: list[tuple[object, ...]] = [
-        (cell.photo.path, cell.photo.sample, cell.number, *cell.box, cell.correction, field.fingerprint)
+    rows: list[tuple[Any, ...]] = [
+        (cell.order, cell.photo.path, cell.photo.sample, cell.number, *cell.box, cell.correction, field.fingerprint)
         for field in fields
         for cell in field.cells
         if cell.correction
@@ -131,8 +132,9 @@ def keep(fields: Sequence[Field], corrections: dict[str, list[Annotation]], out:
         for each in own
     }
     for each in waiting.values():
-        rows.append((each.image, each.sample, each.cell, *(each.edges or [None] * 4), each.label, each.fingerprint))
+        edges = each.edges or [None] * 4
+        rows.append((each.order, each.image, each.sample, each.cell, *edges, each.label, each.fingerprint))
     if rows or (out / KEPT).exists():
         with keep_foreign(out / KEPT, out):
-            write_csv(out / KEPT, HEADER, rows)
+            write_csv(out / KEPT, HEADER, (row[1:] for row in sorted(rows, key=lambda row: row[0])))
         write_json(out / TAKEN, taken)

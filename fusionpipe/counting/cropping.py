@@ -70,12 +70,12 @@ def choose_boxes(
 
 
 def write_crops(
-    photos: Sequence[Photo], boxes: Mapping[str, Sequence[Annotation]] | None, out: Path, masks: bool
+    photos: Sequence[Photo], boxes: Mapping[str, Sequence[Annotation]] | None, out: Path, masks: bool, named: bool
 ) -> list[Crop]:
-    """Cut at `boxes`, or else at the detector's whole cells."""
+    """Cut at `boxes`, or else at the detector's whole cells. `named` says that an option gave the samples."""
     if not is_replaceable(out):
         raise InputError(f"{out} holds files that `crop` did not write, or that were changed since. Give another out=.")
-    groups = _groups(photos, boxes or {})
+    groups = _groups(photos, boxes or {}, named)
     photos = [photo for photo in photos if boxes is None or photo.path in boxes]
     stems = distinct(safe_name("_".join(PurePath(photo.path).with_suffix("").parts[-3:])) for photo in photos)
     spelling = one_spelling(each.label for own in (boxes or {}).values() for each in own)
@@ -102,7 +102,7 @@ def _write_metadata(path: Path, crops: Sequence[Crop]) -> None:
     write_csv(path, list(columns), zip(*columns.values(), strict=True))
 
 
-def _groups(photos: Sequence[Photo], boxes: Mapping[str, Sequence[Annotation]]) -> dict[str, str]:
+def _groups(photos: Sequence[Photo], boxes: Mapping[str, Sequence[Annotation]], named: bool) -> dict[str, str]:
     """Group by the images' samples or by those of the boxes' table. If there is only one, group by field.
 
     The table's come first where the images' are only their folders. A folder such as train is no sample.
@@ -110,7 +110,7 @@ def _groups(photos: Sequence[Photo], boxes: Mapping[str, Sequence[Annotation]]) 
     given = {photo.path: photo.sample for photo in photos}
     listed = {path: own[0].sample for path, own in boxes.items()}
     folders = {(photo.file.parent, photo.sample) for photo in photos}
-    by_folder = len(folders) == len(dict(folders)) == len(set(given.values()))
+    by_folder = not named and len(folders) == len(dict(folders)) == len(set(given.values()))
     for names in (listed, given) if by_folder else (given, listed):
         samples = {path: "/".join(p for p in name.split("/") if not split_kind(p)) for path, name in names.items()}
         if len(set(samples.values())) > 1 and all(samples.values()):

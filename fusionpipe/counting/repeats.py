@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from fusionpipe.console import notice
 from fusionpipe.counting.pictures import SURROUNDINGS, shrink, single_cell
 from fusionpipe.counting.records import Box, Cell
 from fusionpipe.counting.seams import facing, shift
@@ -51,7 +52,12 @@ def mark_repeats(cells: Sequence[Cell], spool: Spool) -> None:
             best = min(photographs, key=lambda c: (not c.correction, -c.order, bool(c.unfit), round(c.cut, 1), c.doubt))
             for cell in photographs:
                 if cell.photo != best.photo:  # one image cannot show a cell twice
-                    cell.same_as, cell.correction = best, ""
+                    cell.same_as = best
+                if cell.same_as and cell.correction not in ("", best.correction):
+                    notice(
+                        f"Cell {cell.number} in {cell.photo.path} ('{cell.correction}') is cell {best.number} in "
+                        f"{best.photo.path}, whose later correction ('{best.correction}') wins."
+                    )
 
 
 def _number_cells(cells: Sequence[Cell], spool: Spool) -> np.ndarray:

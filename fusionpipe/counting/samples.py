@@ -36,7 +36,7 @@ def find_samples(
     elif spec.columns or not spec.pattern:
         groups = _from_top_sheet(images, spec, strict) or groups
     if not any(groups):
-        folders, inner = _from_folders(paths, spec.source, classes), _from_inner_sheets(images, spec, strict)
+        folders, inner = _from_folders(paths, spec.source, classes), _from_inner_sheets(images, spec)
         return [inner.get(row, name) for row, name in enumerate(folders)]
     return _named(paths, groups)
 
@@ -66,7 +66,7 @@ def _from_top_sheet(images: Sequence[Image], spec: SampleSpec, strict: bool) -> 
     return groups
 
 
-def _from_inner_sheets(images: Sequence[Image], spec: SampleSpec, strict: bool) -> dict[int, str]:
+def _from_inner_sheets(images: Sequence[Image], spec: SampleSpec) -> dict[int, str]:
     """Read the sheets of the folders below the one that holds all the images. Each may number its patients anew."""
     files = [file.absolute() for _, file in images]
     top, below = Path(os.path.commonpath([file.parent for file in files])), defaultdict(list)
@@ -76,7 +76,7 @@ def _from_inner_sheets(images: Sequence[Image], spec: SampleSpec, strict: bool) 
     found: dict[int, str] = {}
     for folder, rows in sorted(below.items()):  # so an inner one wins
         paths = [files[row].relative_to(top / folder).as_posix() for row in rows]
-        if groups := _from_own_sheet(top / folder, paths, spec, strict):
+        if groups := _from_own_sheet(top / folder, paths, spec, strict=False):
             found |= {row: f"{folder.as_posix()}/{name}" for row, name in zip(rows, _named(paths, groups), strict=True)}
     return found
 

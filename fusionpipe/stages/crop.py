@@ -23,7 +23,8 @@ def run(options: Crop) -> list[dict[str, Any]]:
         photos = list_photos(options.images, options.samples, Path(scratch), Workspace.at(options.workspace))
         if options.boxes:
             boxes = choose_boxes(read_boxes(Path(options.boxes).expanduser()), photos, split(options.classes))
-        crops = write_crops(photos, boxes, out.resolve(), options.masks == "yes")
+        named = bool(options.samples.pattern or options.samples.sheet or options.samples.columns)
+        crops = write_crops(photos, boxes, out.resolve(), options.masks == "yes", named)
     classes = [f"{count:,} {name or 'without a class'}" for name, count in Counter(c.label for c in crops).items()]
     say(f"{len(crops):,} cells in {len({crop.group for crop in crops}):,} groups: {some(classes, 20)}\nDataset: {out}")
     return [dict(zip(HEADER, crop.row, strict=True)) for crop in crops]

@@ -122,13 +122,18 @@ def test_a_row_without_a_fingerprint_stays_with_the_image_that_it_first_went_to(
     assert [list(count(images=fields / name).label).count("basophil") for name in ("ann", "bob", "ann")] == [1, 0, 1]
 
 
-def test_the_later_label_of_a_cell_wins_whichever_photograph_has_it(count, fields):
+def test_the_later_label_of_a_cell_wins_whichever_photograph_has_it(count, fields, capsys):
+    def typed(row=None):
+        Path("mine.csv").write_text(f"path,cell,label\n{row}\n")
+        labels = count(images=fields / "bob", corrections=row and "mine.csv").label
+        return [label for label in labels if label in ("basophil", "blast")]
+
     shutil.copy(fields / "bob/one.png", fields / "bob/again.png")
-    for path, label, counted in ("one", "basophil", 1), ("again", "blast", 1), ("again", "no correction", 0):
-        Path("mine.csv").write_text(f"path,cell,label\n{path}.png,1,{label}\n")
-        labels = list(count(images=fields / "bob", corrections="mine.csv").label)
-        assert labels.count(label) == labels.count("basophil") + labels.count("blast") == counted
-        assert len(pd.read_csv("out/corrections-applied.csv")) == counted
+    assert typed("one.png,1,basophil") == ["basophil"]
+    assert typed("again.png,1,blast") == typed() == ["blast"]
+    assert "later correction ('blast') wins" in " ".join(capsys.readouterr().err.split())
+    assert typed("again.png,1,no correction") == ["basophil"]
+    assert typed("one.png,1,no correction") == typed() == []
 
 
 def test_each_folder_may_have_a_sheet_of_samples(count, fields):
@@ -141,6 +146,8 @@ def test_each_folder_may_have_a_sheet_of_samples(count, fields):
 def test_crops_are_grouped_by_the_counts_patients_before_their_folders(count, fields):
     count(group_pattern="one|two")
     assert set(fusionpipe.crop(images=fields, boxes="out/cells.csv", out="cells").group) == {"one", "two"}
+    named = fusionpipe.crop(images=fields, boxes="out/cells.csv", out="cells", group_pattern="ann|bob")
+    assert set(named.group) == {"ann", "bob"}
 
 
 def test_cut_and_tiny_cells_are_flagged_and_in_no_share(count, fields):
