@@ -1,6 +1,5 @@
 """Say which sample each image belongs to: by a pattern, by a sheet, or else by its folder."""
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import takewhile
@@ -68,16 +67,17 @@ def _from_top_sheet(images: Sequence[Image], spec: SampleSpec, strict: bool) -> 
 
 def _from_inner_sheets(images: Sequence[Image], spec: SampleSpec) -> dict[int, str]:
     """Read the sheets of the folders below the one that holds all the images. Each may number its patients anew."""
-    files = [file.absolute() for _, file in images]
-    top, below = Path(os.path.commonpath([file.parent for file in files])), defaultdict(list)
-    for row, file in enumerate(files):
-        for folder in file.relative_to(top).parents[:-1]:
-            below[folder].append(row)
+    files, below = [file.absolute().parts for _, file in images], defaultdict(list)
+    top = len(_shared([parts[:-1] for parts in files]))
+    for row, parts in enumerate(files):
+        for depth in range(top + 1, len(parts)):
+            below[parts[:depth]].append(row)
     found: dict[int, str] = {}
     for folder, rows in sorted(below.items()):  # so an inner one wins
-        paths = [files[row].relative_to(top / folder).as_posix() for row in rows]
-        if groups := _from_own_sheet(top / folder, paths, spec, strict=False):
-            found |= {row: f"{folder.as_posix()}/{name}" for row, name in zip(rows, _named(paths, groups), strict=True)}
+        paths = ["/".join(files[row][len(folder) :]) for row in rows]
+        if groups := _from_own_sheet(Path(*folder), paths, spec, strict=False):
+            names = ("/".join([*folder[top:], name]) for name in _named(paths, groups))
+            found |= zip(rows, names, strict=True)
     return found
 
 
@@ -106,6 +106,10 @@ def _from_folders(paths: Sequence[str], source: Path | None, classes: Collection
     names = {class_key(folder[-1]) for folder in folders if folder}
     if 2 * len(names & keys) > len(names):
         folders = [folder[:-1] for folder in folders]
-    shared = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))]
+    shared = _shared(folders)
     whole = (source.name if source.is_dir() else source.stem) if source and source.exists() else "all"
     return ["/".join(folder[len(shared) :]) or (shared[-1] if shared else whole) for folder in folders]
+
+
+def _shared(folders: Sequence[tuple[str, ...]]) -> list[str]:
+    return [level[0] for level in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))]
